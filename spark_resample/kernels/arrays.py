@@ -1,0 +1,59 @@
+"""Array types, and the few index manipulations that every kernel needs."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Array = NDArray[Any]
+
+
+def run_starts(ordered: Array) -> Mask:
+    """True where a value differs from the one before it."""
+    starts = np.ones(len(ordered), dtype=bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
+    return starts
+
+
+def place_in_run(starts: Mask) -> Ints:
+    """Each element's position within its run, counted from zero."""
+    positions = np.arange(len(starts))
+    return positions - np.maximum.accumulate(np.where(starts, positions, 0))
+
+
+def expand(counts: Ints) -> tuple[Ints, Ints]:
+    """For counts (2, 0, 3): the owners (0, 0, 2, 2, 2) and the serials (0, 1, 0, 1, 2)."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+
+def groups(values: Array) -> Iterator[tuple[int, Ints]]:
+    """Each distinct non-negative value, rising, with the positions that hold it, rising."""
+    positions = np.flatnonzero(values >= 0)
+    if not len(positions):
+        return
+    present = values[positions]
+    # NumPy sorts 16-bit integers by radix, several times faster than wider ones.
+    order = np.argsort(present.astype(np.uint16) if present.max() < 1 << 16 else present, kind="stable")
+    present, positions = present[order], positions[order]
+    for start, stop in pairwise([*np.flatnonzero(run_starts(present)), len(present)]):
+        yield int(present[start]), positions[start:stop]
+
+
+def slices(total: int, size: int) -> Iterator[slice]:
+    """Cover `total` items with near-equal slices of at most `size`."""
+    count = -(-total // max(size, 1))
+    for index in range(count):
+        yield slice(total * index // count, total * (index + 1) // count)
+
+
+def weighted_slices(weights: Ints, budget: int) -> Iterator[slice]:
+    """Cover the items with slices that each weigh at most `budget` plus one item."""
+    batch = (np.cumsum(weights) - weights) // max(budget, 1)
+    for start, stop in pairwise([*np.flatnonzero(run_starts(batch)), len(weights)]):
+        yield slice(start, stop)

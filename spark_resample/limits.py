@@ -1,0 +1,25 @@
+"""Stated limits, and the sizes that keep the driver and the workers within their memory."""
+
+MAX_CLASSES = 1_000
+MAX_FEATURES = 10_000
+MAX_NEIGHBORS = 1_000
+MAX_CLUSTERS = 10_000
+# The squared distance between larger values would overflow a double.
+MAX_MAGNITUDE = 1e150
+
+MIB = 1 << 20
+
+# The answer depends on these, because they decide which rows a model is fitted on.
+SAMPLE_ROWS = 50_000
+SAMPLE_BYTES = 32 * MIB
+
+# These only decide where the work is done: the rows out are the same for any value.
+HELD_BYTES = 4 * MIB  # a set this small travels in closures instead of through a shuffle
+CHUNK_BYTES = 24 * MIB  # what a streaming task works on at a time
+SHARD_POOL_BYTES = 32 * MIB
+SHARD_QUERY_BYTES = 64 * MIB
+SHARD_MERGE_BYTES = 160 * MIB
+SHARD_PAIRS = 4_000_000_000  # distances in one task: a few seconds
+TASK_OUTPUT_BYTES = 128 * MIB
+BROADCAST_BYTES = 64 * MIB
+DIRECT_REDUCE_TASKS = 64  # more tasks than this fold their results before the driver sees them

@@ -1,0 +1,104 @@
+from collections import Counter
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from spark_resample.kernels.draws import choice, cutoff_for, draw, row_hash
+from spark_resample.kernels.metric import Metric, Role, Slot, dominant_slot
+from spark_resample.kernels.neighborhoods import Neighborhoods
+from spark_resample.kernels.points import Points
+from spark_resample.kernels.quotas import Shares
+from spark_resample.kernels.segments import PIECE, towards_neighbors, vote
+
+
+def points_of(x, label=0):
+    return Points.of(np.arange(len(x)), np.zeros(len(x), int) + label, np.array(x, dtype=float))
+
+
+def test_draws_are_uniform_and_independent_between_salts():
+    keys = np.arange(100_000)
+    assert abs((draw(keys, 1) <= cutoff_for(0.3)).mean() - 0.3) < 0.005
+    joint = np.bincount(choice(keys, 2**40 + 1, 5) * 5 + choice(keys, 2**50, 5))
+    assert np.abs(joint - 4000).max() < 250
+
+
+def test_row_hash_tells_small_whole_numbers_apart():
+    grid = np.indices((2,) * 16).reshape(16, -1).T.astype(float)
+    assert len(np.unique(row_hash(np.ascontiguousarray(grid)))) == len(grid)
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_shares_follow_the_largest_remainders(seed):
+    rng = np.random.default_rng(seed)
+    rows = {int(w): int(rng.integers(1, 30)) for w in rng.choice(np.arange(1, 9), 4, replace=False)}
+    total = int(rng.choice([1, 7, 60, 10**12]))
+    shares = Shares.of(rows, total)
+    ideal = {w: Fraction(total * w, sum(v * n for v, n in rows.items())) for w in rows}
+    assert sum(shares.base[w] * n for w, n in rows.items()) + shares.winners == total
+    assert all(abs(shares.base[w] - ideal[w]) < 1 for w in rows)
+    raised = [ideal[w] % 1 for w in rows if shares.base[w] > ideal[w] or w in shares.tied]
+    lowered = [ideal[w] % 1 for w in rows if shares.base[w] <= ideal[w]]
+    assert min(raised, default=1) >= max(lowered, default=0)
+
+
+def test_segments_meet_each_quota_with_uniform_partners_in_any_batch():
+    points = points_of([[0], [1], [2], [3]])
+    metric = Metric.fit([Slot("x")], points, points, "none", 1)
+    index = np.array([[1, 2, 3], [0, 2, -1], [0, 1, 3], [0, 1, 2]])
+    hoods, quotas = Neighborhoods(points, points, index, np.zeros((4, 3))), np.array([600_000, 9, 0, 1])
+
+    def drawn(rows):
+        return [
+            row
+            for s in towards_neighbors(hoods[rows], quotas[rows], metric, 5)
+            for row in zip(s.start.key, s.end.key, s.count, s.stream, strict=True)
+        ]
+
+    together = drawn(slice(None))
+    assert sorted(together) == sorted(row for seed in range(4) for row in drawn(slice(seed, seed + 1)))
+    assert len({stream for *_, stream in together}) == len(together)
+    counts = np.zeros((4, 4), int)
+    for seed, partner, count, _ in together:
+        assert count <= PIECE and partner in index[seed]
+        counts[seed, partner] += count
+    assert counts.sum(axis=1).tolist() == quotas.tolist()
+    assert np.abs(counts[0, 1:] - 200_000).max() < 1500
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_vote_is_the_commonest_value_among_neighbours_of_the_same_class(seed):
+    rng = np.random.default_rng(seed)
+    points = points_of(rng.integers(2, 6, (200, 2)), rng.integers(0, 2, 200))
+    metric = Metric.fit([Slot("x"), Slot("c", Role.CATEGORY)], points, points, "none", 2)
+    index = rng.integers(0, 200, (200, 4))
+    voted = vote(Neighborhoods(points, points, index, np.zeros((200, 4))), metric)
+    for row, near in enumerate(index):
+        ballots = Counter(points.x[n, 1] for n in near if points.label[n] == points.label[row])
+        winner = ballots.most_common(1)[0][0] if ballots else points.x[row, 1]
+        assert voted.x[row].tolist() == [points.x[row, 0], winner]
+
+
+@pytest.mark.parametrize("role", [Role.INDICATOR, Role.CATEGORY])
+def test_adjacent_one_hot_groups_are_told_apart(role):
+    rng = np.random.default_rng(0)
+    points = points_of(np.hstack([np.eye(4)[rng.integers(0, 4, 99), :3], np.eye(3)[rng.integers(0, 3, 99)]]))
+    metric = Metric.fit([Slot("s", role)] * 6, points, points, "none", 1)
+    assert [ballot.tolist() for ballot in metric.ballots] == [[0, 1, 2], [3, 4, 5]]
+    assert len(metric.categories) == (2 if role is Role.INDICATOR else 6)
+
+
+def test_the_penalty_is_the_squared_median_deviation_of_each_class():
+    x = np.array([[-1, -2, -9, 5], [1, 2, 9, 6], [-3, -3, -3, 5], [3, 3, 3, 5]])
+    points = points_of(x, np.array([0, 0, 1, 1]))
+    slots = [Slot("a"), Slot("b"), Slot("c"), Slot("d", Role.CATEGORY)]
+    assert Metric.fit(slots, points, points, "none", 2).penalties.tolist() == [4, 9]
+
+
+def test_scaling_and_the_dominant_feature():
+    points = points_of([[0, 0, 7], [2, 100, 7]])
+    slots = [Slot("a"), Slot("b"), Slot("constant")]
+    for scaling, expected in {"standard": [[-1, -1, 0], [1, 1, 0]], "minmax": [[0, 0, 0], [1, 1, 0]]}.items():
+        assert Metric.fit(slots, points, points, scaling, 1).space(points).coordinates.tolist() == expected
+    assert dominant_slot(slots, points) == ("b", 2500 / 2501)
+    assert dominant_slot(slots, points_of([[0, 0, 7], [2, 3, 7]])) is None

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from benchmarks.workloads import KINDS
+from spark_resample import limits
+from spark_resample.kernels.hashing import Trial
+from spark_resample.kernels.kmeans_lsh import calibrate_kmeans
+from spark_resample.kernels.metric import Space
+from spark_resample.kernels.projection_lsh import calibrate_projection
+from spark_resample.kernels.sharding import Load, ShardPlan
+from spark_resample.kernels.topk import nearest, nearest_in_cells
+
+FAMILIES = [calibrate_kmeans, calibrate_projection]
+
+
+def trial_on(pool, queries, k=5):
+    index = nearest(Space.plain(queries), Space.plain(pool), k)[0]
+    used, index = np.unique(index, return_inverse=True)
+    return Trial(
+        pool[: len(pool) // 2], len(pool), len(pool), queries, pool[used], index.reshape(-1, k), 0.95, 1
+    )
+
+
+def search(hasher, queries, pool, k=5):
+    cells = hasher.query_cells(queries), hasher.pool_cells(pool)
+    return nearest_in_cells(Space.plain(queries), cells[0], Space.plain(pool), cells[1], k)[0]
+
+
+@pytest.mark.parametrize("calibrate", FAMILIES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_calibrated_recall_holds_for_unseen_queries(calibrate, kind):
+    x = KINDS[kind](10_500, 0.1)[0]
+    pool, unseen = x[:8000], x[8500:]
+    calibrated = calibrate(trial_on(pool, x[8000:8500]))
+    truth = nearest(Space.plain(unseen), Space.plain(pool), 5)[0]
+    recall = (search(calibrated.hasher, unseen, pool)[:, :, None] == truth[:, None]).any(axis=1).mean()
+    assert recall >= 0.945
+    assert abs(recall - calibrated.recall) < 0.03
+    assert calibrated.hasher.cells > 1
+    assert kind == "isotropic" or calibrated.scanned < 0.3
+
+
+@pytest.mark.parametrize("calibrate", FAMILIES)
+@pytest.mark.parametrize("identical", [0.0, 0.9, 1.0])
+def test_no_query_comes_back_short_and_cells_ignore_the_batch(calibrate, identical):
+    rng = np.random.default_rng(0)
+    pool = rng.standard_cauchy((2000, 3)) * (rng.random((2000, 1)) >= identical)
+    hasher = calibrate(trial_on(pool, pool[:200], k=40)).hasher
+    strays = rng.standard_cauchy((300, 3)) * 100
+    assert (search(hasher, strays, pool, k=41) >= 0).all()
+    one_by_one = np.vstack([hasher.query_cells(row[None]) for row in strays[:30]])
+    np.testing.assert_equal(one_by_one, hasher.query_cells(strays)[:30])
+
+
+@pytest.mark.parametrize("crowded", [0.0, 0.9])
+def test_shards_are_bounded_and_every_pair_in_a_cell_meets_once(monkeypatch, crowded):
+    for name in ["SHARD_POOL_BYTES", "SHARD_QUERY_BYTES", "SHARD_MERGE_BYTES"]:
+        monkeypatch.setattr(limits, name, 200)
+    rng = np.random.default_rng(0)
+    keys = rng.integers(0, 2**62, 1500)
+    pool_cells = rng.integers(0, 40, (1500, 1)) * (rng.random((1500, 1)) >= crowded)
+    query_cells = np.hstack([pool_cells, (pool_cells + 7) % 40])
+    plan = ShardPlan.fit(40, Load(pool_cells, np.ones(1500), 1), Load(query_cells, np.ones(1500), 1), 1, 1)
+    pools = {shard: rest for shard, *rest in plan.place_pool(keys, pool_cells)}
+    meetings = np.zeros((1500, 1500), int)
+    for shard, rows, cells in plan.place_queries(keys, query_cells):
+        members, homes = pools[shard]
+        assert shard < plan.search_shards and len(rows) < 260 and len(members) < 260
+        meetings[np.ix_(rows, members)] += (cells[:, :, None] == homes[:, 0]).any(axis=1)
+    np.testing.assert_equal(meetings, (query_cells[:, :, None] == pool_cells[:, 0]).any(axis=1))
+    assert np.bincount(plan.merge_shard(keys, query_cells)).max() < 100
