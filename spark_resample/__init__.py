@@ -1,0 +1,46 @@
+"""Resampling for imbalanced tables on Apache Spark."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from spark_resample.errors import ResampleError, ResampleWarning
+
+if TYPE_CHECKING:
+    from spark_resample.base.report import Report, Result
+    from spark_resample.neighbors.options import LSH
+    from spark_resample.over.smote import SMOTE
+
+__version__ = "0.1.0"
+
+# Loaded on first use: workers need only a few modules, and the kernels run without PySpark.
+_MODULES = {
+    "LSH": "neighbors.options",
+    "Report": "base.report",
+    "Result": "base.report",
+    "SMOTE": "over.smote",
+}
+
+__all__ = [
+    "LSH",
+    "SMOTE",
+    "Report",
+    "ResampleError",
+    "ResampleWarning",
+    "Result",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if find_spec("pyspark") is None:
+        raise ImportError(
+            "spark_resample needs PySpark. Install this package with its [spark] extra, or run "
+            "`pip install pyspark`; for Databricks, `pip install databricks-connect` instead."
+        )
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""What all samplers share: arguments, strategies, the run and its report."""

@@ -1,0 +1,138 @@
+"""Sampler arguments as `pyspark.ml` params, each with a check that runs whenever it is set."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from os import PathLike, fspath
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from pyspark.ml.param import Param, Params
+
+from spark_resample import limits
+from spark_resample.errors import ResampleError
+from spark_resample.neighbors.options import LSH
+
+T = TypeVar("T")
+
+STRATEGIES = ("auto", "minority", "majority", "not minority", "not majority", "all")
+
+
+class UnfitError(Exception):
+    """Raised by a check, with what the value must be."""
+
+
+class Argument(Param[T], Generic[T]):
+    """A param that takes its name from the class attribute it is assigned to."""
+
+    def __init__(self, check: Callable[[Any], T], doc: str) -> None:
+        super().__init__(Params._dummy(), "", doc)
+        self.check = check
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def checked(self, value: Any) -> T:
+        try:
+            return self.check(_plain(value))
+        except UnfitError as requirement:
+            raise ResampleError(f"{self.name} must be {requirement}, not {value!r}.") from None
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def optional(check: Callable[[Any], T]) -> Callable[[Any], T | None]:
+    return lambda value: None if value is None else check(value)
+
+
+def one_of(*options: str) -> Callable[[Any], str]:
+    def check(value: Any) -> str:
+        if not isinstance(value, str) or value not in options:
+            raise UnfitError(f"one of {', '.join(map(repr, options))}")
+        return value
+
+    return check
+
+
+def whole(low: int, high: float = math.inf) -> Callable[[Any], int]:
+    def check(value: Any) -> int:
+        if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+            limit = f"from {low} to the limit of {high:,}" if high < math.inf else f"of at least {low}"
+            raise UnfitError(f"a whole number {limit}")
+        return int(value)
+
+    return check
+
+
+def number(low: float, high: float = math.inf, *, above: bool = False) -> Callable[[Any], float]:
+    def check(value: Any) -> float:
+        is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+        if not is_number or not low <= value <= high or (above and value == low):
+            upper = f" and at most {high:g}" if high < math.inf else ""
+            raise UnfitError(f"a number {'above' if above else 'of at least'} {low:g}{upper}")
+        return float(value)
+
+    return check
+
+
+neighbor_count = whole(1, limits.MAX_NEIGHBORS)
+
+
+def flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise UnfitError("True or False")
+    return value
+
+
+def column(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise UnfitError("a column name")
+    return value
+
+
+def columns(value: Any) -> str | list[str]:
+    if isinstance(value, str) and value:
+        return value
+    if not isinstance(value, list | tuple) or not all(isinstance(name, str) for name in value):
+        raise UnfitError("a column name or a list of them")
+    return list(value)
+
+
+def search_method(value: Any) -> str | LSH:
+    if not isinstance(value, LSH) and not (isinstance(value, str) and value in ("auto", "exact", "lsh")):
+        raise UnfitError("'auto', 'exact', 'lsh' or an LSH(...)")
+    return value
+
+
+def staging_place(value: Any) -> str:
+    if isinstance(value, PathLike):
+        value = fspath(value) if "/" in fspath(value) else f"./{fspath(value)}"
+    name = r"(\w+|`[^`/]+`)"
+    if not isinstance(value, str) or not ("/" in value or re.fullmatch(rf"{name}(\.{name})*", value)):
+        raise UnfitError(
+            "'auto', 'cache', 'none', a path with a '/' in it, or a schema such as 'main.scratch'"
+        )
+    return value
+
+
+def counts_strategy(barred: str) -> Callable[[Any], Any]:
+    """For samplers that reach a count. One of imbalanced-learn's strings makes no sense for each."""
+    names = [name for name in STRATEGIES if name != barred]
+
+    def check(value: Any) -> Any:
+        try:
+            if isinstance(value, Mapping) and value:
+                return {_plain(label): whole(0)(count) for label, count in value.items()}
+            return one_of(*names)(value) if isinstance(value, str) else number(0, 1, above=True)(value)
+        except UnfitError:
+            raise UnfitError(
+                f"one of {', '.join(map(repr, names))}, a minority/majority ratio above 0 and at most 1, "
+                "or a dict of final counts by class"
+            ) from None
+
+    return check

@@ -1,0 +1,123 @@
+"""What a run did."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from spark_resample.frames.census import Label
+
+FORMAT_VERSION = 1
+
+_NAMES_SHOWN = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Counts, searches, warnings and times of a run, or the counts alone of a plan.
+
+    `before` and `after` map each label to its rows. In a plan, a count that only the run can tell is None.
+    """
+
+    sampler: str
+    parameters: dict[str, Any]
+    before: dict[Label, int]
+    after: dict[Label, int | None]
+    is_plan: bool = False
+    unlabelled_rows: int = 0
+    invalid_rows: int = 0
+    features: list[str] = field(default_factory=list)
+    categorical: list[str] = field(default_factory=list)
+    searches: list[dict[str, Any]] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    steps: list[Report] = field(default_factory=list)
+
+    @property
+    def recall(self) -> float | None:
+        """The lowest measured recall of the run's searches: 1 if all were exact, None if it had none."""
+        return min((search["recall"] for search in self.searches), default=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON. The classes are a list, so that labels keep their type."""
+        fields = asdict(self)
+        del fields["before"], fields["after"]
+        classes = [{"label": c, "before": rows, "after": self.after[c]} for c, rows in self.before.items()]
+        steps = [step.to_dict() for step in self.steps]
+        return {"format_version": FORMAT_VERSION, "classes": classes, **fields, "steps": steps}
+
+    def _count_rows(self) -> list[tuple[str, str, str, str]]:
+        rows = [("class", "before", "after", "change")]
+        for label, before in self.before.items():
+            after = self.after[label]
+            outcome = ("?", "?") if after is None else (f"{after:,}", f"{after - before:+,}")
+            rows.append((str(label), f"{before:,}", *outcome))
+        return rows
+
+    def _facts(self) -> list[tuple[str, str]]:
+        facts = [
+            ("features", _some(self.features)),
+            ("categorical", _some(self.categorical)),
+            ("rows without a label", f"{self.unlabelled_rows:,}" if self.unlabelled_rows else ""),
+            ("invalid rows", f"{self.invalid_rows:,}" if self.invalid_rows else ""),
+            *((search["purpose"], _describe_search(search)) for search in self.searches),
+        ]
+        for report in self.steps or [self]:
+            facts += [(name.replace("_", " "), _describe(value)) for name, value in report.details.items()]
+        facts.append(("time", ", ".join(f"{name} {took:.1f} s" for name, took in self.seconds.items())))
+        return [(name, text) for name, text in facts if text]
+
+    def __repr__(self) -> str:
+        rows = self._count_rows()
+        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+        table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        lines = [
+            *(f"{name}: {text}" for name, text in self._facts()),
+            *(f"warning: {text}" for text in self.warnings),
+            *table,
+        ]
+        return "\n  ".join([self.sampler + (" (plan)" if self.is_plan else ""), *lines])
+
+
+@dataclass(frozen=True)
+class Result:
+    """The resampled table, its report, and the means to release what the run staged."""
+
+    data: DataFrame
+    report: Report
+    _release: Callable[[], None] = field(repr=False)
+
+    def unpersist(self) -> None:
+        """Release what was staged. `data` still gives the same rows, unless staging was a path or schema."""
+        self._release()
+
+    def __enter__(self) -> Result:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.unpersist()
+
+
+def _some(items: list[str], separator: str = ", ") -> str:
+    rest = len(items) - _NAMES_SHOWN
+    return separator.join(items[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _describe_search(search: dict[str, Any]) -> str:
+    sizes = f"k={search['k']}, {search['queries']:,} queries among {search['pool']:,} rows"
+    recall = "" if search["method"] == "exact" else f", measured recall {search['recall']:.3f}"
+    return f"{search['method']} search, {sizes}{recall}"
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name.replace('_', ' ')} {_describe(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return "[" + _some([_describe(item) for item in value], "; ") + "]"
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return f"{value:,}" if type(value) is int else str(value)

@@ -1,0 +1,233 @@
+"""The base classes of all samplers."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from abc import abstractmethod
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from pyspark.ml.param import Param, Params
+from pyspark.sql import DataFrame
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.base.report import Report, Result
+from spark_resample.base.strategy import Classes
+from spark_resample.errors import ResampleError
+from spark_resample.frames.columns import ColumnRequest
+from spark_resample.frames.journal import Journal
+from spark_resample.frames.point_set import PointSet
+from spark_resample.frames.staging import Staging
+from spark_resample.frames.table import Table, TableOptions
+from spark_resample.neighbors.options import LSH
+from spark_resample.neighbors.search import NeighborSearch
+
+log = logging.getLogger("spark_resample")
+
+T = TypeVar("T")
+S = TypeVar("S", bound="Sampler")
+
+Targets = Mapping[int, int | None]  # final counts of the targeted classes; None for a cleaner's
+
+
+class Sampler(Params):
+    """Something that resamples a table. It is no `Transformer`, so it can't reach test data by accident."""
+
+    def fit_resample(self, df: DataFrame) -> DataFrame:
+        """The resampled table, with `df`'s schema. Its ``unpersist()`` releases what the run staged."""
+        result = self.run(df)
+        data, unpersist = result.data, result.data.unpersist
+
+        def unpersist_all(blocking: bool = False) -> DataFrame:
+            result.unpersist()
+            return unpersist(blocking) if data.is_cached else data
+
+        data.unpersist = unpersist_all  # type: ignore[method-assign]
+        return data
+
+    def run(self, df: DataFrame) -> Result:
+        """The resampled table with a report. Call ``unpersist()`` on the result when done with it."""
+        _check_frame(df)
+        with ExitStack() as staged:
+            data, report = self._run(df, staged, ids_may_be_null=False)
+            return Result(data, report, staged.pop_all().close)
+
+    def plan(self, df: DataFrame) -> Report:
+        """The class counts before and after, from one pass over the table. Nothing is resampled."""
+        _check_frame(df)
+        return self._plan(df)
+
+    @abstractmethod
+    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[DataFrame, Report]: ...
+
+    @abstractmethod
+    def _plan(self, df: DataFrame) -> Report: ...
+
+    def _configure(self, values: Mapping[str, Any]) -> None:
+        """Take the arguments of the subclass's constructor, from its ``locals()``."""
+        Params.__init__(self)
+        signature = inspect.signature(type(self)).parameters
+        self._defaultParamMap.update({self.getParam(name): p.default for name, p in signature.items()})
+        self._set(**{name: values[name] for name in signature if values[name] is not signature[name].default})
+        self._check_together()
+
+    def _check_together(self) -> None:
+        """Refuse arguments that are each fine, but not with each other."""
+
+    def _set(self: S, **values: Any) -> S:
+        for name, value in values.items():
+            argument = self.getParam(name)
+            assert isinstance(argument, Argument)
+            self._paramMap[argument] = argument.checked(value)
+        return self
+
+    def set(self, param: Param[Any], value: Any) -> None:
+        self._shouldOwn(param)
+        self._set(**{param.name: value})
+
+    def _get(self, argument: Param[T]) -> T:
+        return self.getOrDefault(argument)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: self.getOrDefault(name) for name in inspect.signature(type(self)).parameters}
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in self._arguments().items() if self.isSet(name))
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+class TableSampler(Sampler):
+    """One algorithm. A subclass gives the final counts that it aims at, and the rows."""
+
+    label_col = Argument(check.column, "The class column.")
+    id_col = Argument(check.optional(check.column), "The table's unique key, if any.")
+    provenance = Argument(check.flag, "Add is_synthetic, and with id_col also seed_id and neighbor_id.")
+    staging = Argument(check.staging_place, "auto, cache, none, or a scratch path or schema.")
+    random_state = Argument(check.whole(0), "The seed.")
+
+    @abstractmethod
+    def _targets(self, classes: Classes) -> Targets:
+        """The classes that will change."""
+
+    @abstractmethod
+    def _resample(self, table: Table, targets: Any) -> tuple[DataFrame, Mapping[int, int]]:
+        """The result, and the final count of each class that changed."""
+
+    def _foresee(self, classes: Classes, targets: Any) -> dict[str, Any]:
+        """Details for the report that the counts alone decide."""
+        return {}
+
+    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[DataFrame, Report]:
+        staging = Staging(self._get(self.staging))
+        staged.callback(staging.release)
+        table, targets = self._open(df, staging, ids_may_be_null)
+        if not targets:
+            return table.result(table.rows), self._report(table, {})
+        for label, target in targets.items():
+            goal = "to be cleaned" if target is None else f"to become {target:,}"
+            log.info("Class %r: %s rows, %s", table.labels[label], f"{table.counts[label]:,}", goal)
+        data, after = self._resample(table, targets)
+        return data, self._report(table, after)
+
+    def _plan(self, df: DataFrame) -> Report:
+        return self._report(*self._open(df, Staging("none"), ids_may_be_null=False), is_plan=True)
+
+    def _open(self, df: DataFrame, staging: Staging, ids_may_be_null: bool) -> tuple[Table, Targets]:
+        self._check_together()
+        given = self._arguments()
+        columns = ColumnRequest(
+            given["label_col"],
+            given.get("features_col"),
+            given.get("categorical_cols"),
+            given["id_col"],
+            given["provenance"],
+            uses_features="features_col" in given,
+        )
+        options = TableOptions(
+            columns,
+            given.get("handle_invalid", "keep"),
+            given.get("scaling", "none"),
+            given["random_state"],
+            ids_may_be_null,
+        )
+        table = Table(df, options, staging, Journal(df.sparkSession, type(self).__name__))
+        classes = Classes(table.labels, table.counts)
+        targets = self._targets(classes)
+        if targets:
+            table.journal.details.update(self._foresee(classes, targets))
+        else:
+            table.journal.warn("There was nothing to do: every class is already at or past its target.")
+        return table, targets
+
+    def _report(self, table: Table, changed: Targets, is_plan: bool = False) -> Report:
+        journal, census, counts = table.journal, table.census, table.counts
+        return Report(
+            sampler=type(self).__name__,
+            parameters={name: _plain(value) for name, value in self._arguments().items()},
+            before={label: tally.rows for label, tally in zip(table.labels, census.tallies, strict=True)},
+            after={label: changed.get(index, counts[index]) for index, label in enumerate(table.labels)},
+            is_plan=is_plan,
+            unlabelled_rows=census.unlabelled.rows,
+            invalid_rows=census.invalid_rows,
+            features=[col.name for col in table.columns.numeric],
+            categorical=[col.name for col in table.columns.categorical],
+            searches=journal.searches,
+            details=journal.details,
+            warnings=journal.warnings,
+            seconds={name: round(seconds, 3) for name, seconds in journal.seconds.items()},
+        )
+
+
+class ReachesCounts(TableSampler):
+    sampling_rate = Argument(
+        check.optional(check.number(0, above=True)),
+        "Instead of sampling_strategy: add, or keep, this many times the minority's rows.",
+    )
+
+    def _check_together(self) -> None:
+        if self._get(self.sampling_rate) is not None and self.getOrDefault("sampling_strategy") != "auto":
+            raise ResampleError("sampling_rate and sampling_strategy both set the target. Give only one.")
+
+
+class UsesFeatures(TableSampler):
+    features_col = Argument(check.optional(check.columns), "The numeric, array and vector features.")
+    categorical_cols = Argument(check.optional(check.columns), "Features that are categories.")
+    scaling = Argument(
+        check.one_of("none", "standard", "minmax"), "none, standard or minmax; for distances only."
+    )
+    handle_invalid = Argument(
+        check.one_of("keep", "skip", "error"),
+        "keep, skip or error, for rows with a null, NaN or infinite feature.",
+    )
+
+
+class UsesNeighbors(UsesFeatures):
+    neighbors = Argument(check.search_method, "The search: auto, exact or lsh.")
+
+    def _search(self, table: Table, points: PointSet) -> NeighborSearch:
+        return NeighborSearch(table, table.metric(points), self._get(self.neighbors))
+
+
+def _check_frame(df: Any) -> None:
+    # On Spark 3.5 a Connect DataFrame is no instance of pyspark.sql.DataFrame.
+    if not hasattr(type(df), "mapInArrow"):
+        raise TypeError(
+            f"df must be a Spark DataFrame, not {type(df).__name__}. Use spark.createDataFrame first."
+        )
+    if df.isStreaming:
+        raise ResampleError("A streaming DataFrame has no class counts. Resample a batch read instead.")
+
+
+def _plain(value: Any) -> Any:
+    """An argument as JSON can hold it."""
+    if isinstance(value, Mapping):
+        return [{"label": label, "count": count} for label, count in value.items()]
+    if isinstance(value, LSH):
+        return asdict(value)
+    if isinstance(value, list | tuple):
+        return list(value)
+    return value if isinstance(value, str | int | float | None) else repr(value)

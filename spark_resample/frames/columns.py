@@ -1,0 +1,195 @@
+"""Which of the user's columns play which part.
+
+Inside the library every column goes by a generated name (``c0``, ``c1``, ...), so no user's name
+needs quoting or can clash with a working column.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import types as T
+
+from spark_resample import limits
+from spark_resample.errors import ResampleError, closest
+
+PROVENANCE = IS_SYNTHETIC, SEED_ID, NEIGHBOR_ID = "is_synthetic", "seed_id", "neighbor_id"
+
+_LABEL_TYPES = (T.NumericType, T.StringType, T.BooleanType)
+_CATEGORY_TYPES = (*_LABEL_TYPES, T.DateType)
+
+
+@dataclass(frozen=True)
+class Col:
+    position: int
+    field: T.StructField
+
+    @property
+    def alias(self) -> str:
+        return f"c{self.position}"
+
+    @property
+    def name(self) -> str:
+        return self.field.name
+
+    @property
+    def type(self) -> T.DataType:
+        return self.field.dataType
+
+    @property
+    def is_vector(self) -> bool:
+        return isinstance(self.type, VectorUDT)
+
+    @property
+    def is_list(self) -> bool:
+        """A vector, or an array of numbers."""
+        return self.is_vector or (isinstance(self.type, T.ArrayType) and isinstance(self.item, T.NumericType))
+
+    @property
+    def item(self) -> T.DataType:
+        """The type of one value."""
+        if self.is_vector:
+            return T.DoubleType()
+        return self.type.elementType if isinstance(self.type, T.ArrayType) else self.type
+
+    @property
+    def is_marked_categorical(self) -> bool:
+        marked = self.field.metadata.get("ml_attr", {}).get("type") in ("nominal", "binary")
+        return marked or isinstance(self.type, T.BooleanType)
+
+    def __hash__(self) -> int:
+        return self.position
+
+    def __str__(self) -> str:
+        return f"{self.name!r} ({self.type.simpleString()})"
+
+
+@dataclass(frozen=True)
+class ColumnRequest:
+    """The column arguments of a sampler, as the user gave them."""
+
+    label_col: str
+    features_col: str | Sequence[str] | None = None
+    categorical_cols: str | Sequence[str] | None = None
+    id_col: str | None = None
+    provenance: bool = False
+    uses_features: bool = True
+
+
+@dataclass(frozen=True)
+class Columns:
+    all: tuple[Col, ...]
+    label: Col
+    id: Col | None
+    numeric: tuple[Col, ...]
+    categorical: tuple[Col, ...]
+    provenance: dict[str, Col]  # those that an earlier run left in the table
+
+    @property
+    def features(self) -> tuple[Col, ...]:
+        return (*self.numeric, *self.categorical)
+
+    @classmethod
+    def resolve(cls, schema: T.StructType, request: ColumnRequest, case_sensitive: bool) -> Columns:
+        names = Names(schema, case_sensitive)
+        label = names.find(request.label_col, "label_col")
+        if not isinstance(label.type, _LABEL_TYPES):
+            raise ResampleError(
+                f"The label {label} must be an integer, a string or a boolean. Cast it first."
+            )
+        key = names.find(request.id_col, "id_col") if request.id_col is not None else None
+        if key == label:
+            raise ResampleError(f"{label.name!r} is both id_col and label_col. Leave id_col out.")
+        provenance = _earlier_provenance(names, request, key)
+        if not request.uses_features:
+            return cls(names.columns, label, key, (), (), provenance)
+
+        categorical = names.find_all(request.categorical_cols, "categorical_cols")
+        if request.features_col is not None:
+            features = names.find_all(request.features_col, "features_col")
+        else:
+            spoken_for = {label, key, *categorical, *provenance.values()}
+            features = [col for col in names.matches("features") if col.is_list] or [
+                col for col in names.columns if isinstance(col.type, T.NumericType) and col not in spoken_for
+            ]
+        for col, part in ((label, "label_col"), (key, "id_col")):
+            if col in features or col in categorical:
+                raise ResampleError(
+                    f"{col} is the {part}, so it can't be a feature. "
+                    "Take it out of features_col and categorical_cols."
+                )
+        categorical = list(dict.fromkeys(categorical + [c for c in features if c.is_marked_categorical]))
+        numeric = [col for col in features if col not in set(categorical)] if categorical else features
+        _check_features(numeric, categorical)
+        return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance)
+
+
+class Names:
+    """Finds columns by name, as Spark would."""
+
+    def __init__(self, schema: T.StructType, case_sensitive: bool) -> None:
+        self.columns = tuple(Col(position, field) for position, field in enumerate(schema.fields))
+        self._fold = str if case_sensitive else str.lower
+        self._by_name: dict[str, list[Col]] = {}
+        for col in self.columns:
+            self._by_name.setdefault(self._fold(col.name), []).append(col)
+
+    def matches(self, name: str) -> list[Col]:
+        return self._by_name.get(self._fold(name), [])
+
+    def find(self, name: str, argument: str) -> Col:
+        found = self.matches(name)
+        if not found and name.startswith("`") and name.endswith("`"):
+            found = self.matches(name[1:-1].replace("``", "`"))
+        if len(found) > 1:
+            raise ResampleError(f"{argument}: {len(found)} columns are called {name!r}. Rename all but one.")
+        if not found:
+            nearest = closest(name, (col.name for col in self.columns))
+            raise ResampleError(f"{argument}: there is no column {name!r}. The closest are {nearest}.")
+        return found[0]
+
+    def find_all(self, names: str | Sequence[str] | None, argument: str) -> list[Col]:
+        listed = [names] if isinstance(names, str) else names or []
+        return list(dict.fromkeys(self.find(name, argument) for name in listed))
+
+
+def _earlier_provenance(names: Names, request: ColumnRequest, key: Col | None) -> dict[str, Col]:
+    present = {name: names.matches(name)[0] for name in PROVENANCE if names.matches(name)}
+    is_ours = IS_SYNTHETIC in present and isinstance(present[IS_SYNTHETIC].type, T.BooleanType)
+    if request.provenance:
+        for name, col in present.items():
+            is_written = name == IS_SYNTHETIC or key is not None
+            fits = is_ours and (name == IS_SYNTHETIC or key is None or col.type == key.type)
+            if is_written and not fits:
+                raise ResampleError(f"provenance=True adds {name!r}, but the table has {col}. Rename it.")
+    return present if is_ours else {}
+
+
+def _check_features(numeric: list[Col], categorical: list[Col]) -> None:
+    if not numeric and not categorical:
+        raise ResampleError(
+            "There are no features: no 'features' vector and no numeric column beside the label and the "
+            "id. Name them in features_col or categorical_cols."
+        )
+    check_feature_count(len(numeric) + len(categorical), "The table has")
+    for col in numeric:
+        if not (col.is_list or isinstance(col.type, T.NumericType)):
+            raise ResampleError(
+                f"The feature {col} is not a number, an array of numbers or a pyspark.ml vector. "
+                "Cast it, or name it in categorical_cols if it is a category."
+            )
+    for col in categorical:
+        if not (col.is_list or isinstance(col.type, _CATEGORY_TYPES)):
+            raise ResampleError(
+                f"The category {col} must be a string, boolean, number or date. Cast it first."
+            )
+
+
+def check_feature_count(count: int, subject: str) -> None:
+    if count > limits.MAX_FEATURES:
+        raise ResampleError(
+            f"{subject} {count:,} features, and the limit is {limits.MAX_FEATURES:,}. Use fewer, or give "
+            "a column with many categories in categorical_cols instead of one-hot encoding it."
+        )

@@ -1,0 +1,88 @@
+"""A shuffle of word matrices, in which each shard gets a task to itself."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.types import BinaryType, IntegerType, StructField, StructType
+
+from spark_resample.frames.packets import pack, unpack
+from spark_resample.frames.streams import Stream, batch_of
+from spark_resample.kernels.arrays import Ints, groups
+from spark_resample.kernels.draws import spread_slots
+
+_SCHEMA = StructType(
+    [
+        StructField("slot", IntegerType()),
+        StructField("channel", IntegerType()),
+        StructField("packet", BinaryType()),
+    ]
+)
+
+
+class Parcel(NamedTuple):
+    shard: int
+    channel: int
+    words: Ints
+
+
+class Exchange:
+    """A shard receives one matrix for each channel, with the rows in no particular order."""
+
+    def __init__(self, shards: int, widths: Sequence[int]) -> None:
+        self._slots = spread_slots(shards)
+        self._widths = widths
+
+    def send(self, *streams: Stream[Parcel]) -> DataFrame:
+        """The parcels as rows, not yet shuffled."""
+        return reduce(DataFrame.union, (stream.frame(self._batch, _SCHEMA) for stream in streams))
+
+    def receive(self, sent: DataFrame) -> Stream[list[Ints]]:
+        return Stream(self._shuffle(sent), self._gather)
+
+    def relay(
+        self, sent: DataFrame, work: Callable[[list[Ints]], Iterable[Parcel]], onward: Exchange
+    ) -> DataFrame:
+        """Run `work` on each shard in a pandas UDF, and send what it gives through `onward`."""
+
+        def work_on_shard(rows: pd.DataFrame) -> pd.DataFrame:
+            channels = [
+                np.frombuffer(b"".join(rows.packet[rows.channel == channel]), np.int64).reshape(-1, width)
+                for channel, width in enumerate(self._widths)
+            ]
+            answers = [onward._batch(parcel).to_pandas() for parcel in work(channels) if len(parcel.words)]
+            return pd.concat(answers, ignore_index=True) if answers else rows[:0]
+
+        work_on_shard.__annotations__ = {}  # PySpark warns of hints that it can't resolve
+        return self._shuffle(sent).groupBy("slot").applyInPandas(work_on_shard, _SCHEMA)
+
+    def _shuffle(self, sent: DataFrame) -> DataFrame:
+        # With the number given, adaptive execution leaves small but busy partitions apart.
+        return sent.repartition(len(self._slots), "slot")
+
+    def _batch(self, parcel: Parcel) -> pa.RecordBatch:
+        packets = pack(parcel.words)
+        slot, channel = (
+            np.full(len(packets), v, np.int32) for v in (self._slots[parcel.shard], parcel.channel)
+        )
+        return batch_of({"slot": pa.array(slot), "channel": pa.array(channel), "packet": packets})
+
+    def _gather(self, batches: Iterable[pa.RecordBatch]) -> Iterator[list[Ints]]:
+        channels = len(self._widths)
+        shards: dict[int, list[list[Ints]]] = defaultdict(
+            lambda: [[np.empty((0, width), np.int64)] for width in self._widths]
+        )
+        for batch in batches:
+            address = batch.column(0).to_numpy().astype(np.int64) * channels + batch.column(1).to_numpy()
+            for at, rows in groups(address):
+                slot, channel = divmod(at, channels)
+                shards[slot][channel].append(unpack(batch.column(2).take(rows), self._widths[channel]))
+        while shards:
+            yield [np.concatenate(parts) for parts in shards.popitem()[1]]

@@ -1,0 +1,92 @@
+"""SQL over generated column names. No text of the user's goes into these.
+
+An expression as text costs one call to the JVM, where the Column API costs several for each operator.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from pyspark.sql import types as T
+
+from spark_resample import limits
+from spark_resample.frames.columns import Col, Columns
+
+INPUT_CHANGED = (
+    "The input changed between two evaluations: a column such as current_timestamp() or a random UDF, "
+    "a limit, or a table that is being written. Save the input or pin its version first; "
+    "id_col is enough if only other columns change."
+)
+
+
+def draw_of(key: str, salt: int) -> str:
+    """The same as the `draw` kernel."""
+    return f"xxhash64({key} ^ {salt}L)"
+
+
+def content_hash(columns: Iterable[Col]) -> str:
+    # xxhash64 skips nulls, so without the markers (null, 1) and (1, null) would collide.
+    parts = (f"{_hashable(c.alias, c.type)}, if({c.alias} IS NULL, {c.position}, NULL)" for c in columns)
+    return f"xxhash64({', '.join(parts)})"
+
+
+def row_hash(columns: Columns, ids_may_be_null: bool) -> str:
+    """Of the id, or else of the row. Provenance is left out, so asking for it changes no answer."""
+    content = content_hash(col for col in columns.all if col not in columns.provenance.values())
+    if columns.id is None:
+        return content
+    of_id = f"xxhash64({_hashable(columns.id.alias, columns.id.type)})"
+    return f"if({columns.id.alias} IS NULL, {content}, {of_id})" if ids_may_be_null else of_id
+
+
+def checksum(label: Col) -> str:
+    """An aggregate that is the same for the same rows in any order, and can't overflow."""
+    return f"coalesce(sum(shiftright(xxhash64(hash, {label.alias}), 36)), 0)"
+
+
+def _hashable(value: str, kind: T.DataType) -> str:
+    """The value, as text if it holds a map or a variant, which xxhash64 refuses."""
+    if not _refuses_hashing(kind):
+        return value
+    if isinstance(kind, T.MapType):  # the order of a map's entries is an accident
+        return f"sort_array(transform(map_entries({value}), entry -> {_as_text('entry')}))"
+    return _as_text(value)
+
+
+def _as_text(value: str) -> str:
+    return f"to_json(array({value}), map('timeZone', 'UTC'))"
+
+
+def _refuses_hashing(kind: T.DataType) -> bool:
+    if isinstance(kind, T.ArrayType):
+        return _refuses_hashing(kind.elementType)
+    if isinstance(kind, T.StructType):
+        return any(_refuses_hashing(field.dataType) for field in kind.fields)
+    return kind.typeName() in ("map", "variant")
+
+
+def unwrapped(col: Col) -> str:
+    """The working column that holds a vector as a struct."""
+    return f"v{col.position}"
+
+
+def length(col: Col) -> str:
+    if col.is_vector:
+        vector = unwrapped(col)
+        return f"if({vector}.type = 0, {vector}.size, if({vector} IS NULL, NULL, size({vector}.values)))"
+    return f"if({col.alias} IS NULL, NULL, size({col.alias}))"
+
+
+def magnitude(col: Col) -> str:
+    """The largest absolute value in the column's cell; infinite or NaN where that is invalid."""
+    infinite = "double('inf')"
+    if not col.is_list:
+        return f"coalesce(abs(double({col.alias})), {infinite})"
+    values = f"{unwrapped(col)}.values" if col.is_vector else f"CAST({col.alias} AS array<double>)"
+    largest = f"greatest(array_max({values}), -array_min({values}), 0D)"
+    # array_contains gives null for a null array, and for one with a null element.
+    return f"if(array_contains({values}, {infinite}) IS NULL, {infinite}, {largest})"
+
+
+def is_valid(columns: Sequence[Col]) -> str:
+    if not columns:
+        return "true"
+    return f"greatest(0D, {', '.join(map(magnitude, columns))}) < {limits.MAX_MAGNITUDE}D"

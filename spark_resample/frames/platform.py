@@ -1,0 +1,53 @@
+"""The few things that classic Spark and Spark Connect do differently."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+
+def _context(spark: SparkSession) -> Any:
+    """The SparkContext, or None where the platform withholds it."""
+    try:
+        return spark.sparkContext
+    except Exception:  # each platform refuses with an exception of its own
+        return None
+
+
+@contextmanager
+def job_description(spark: SparkSession, text: str) -> Iterator[None]:
+    """Name this thread's jobs in the Spark UI, and put the caller's name back afterwards."""
+    context = _context(spark)
+    if context is None:
+        yield
+        return
+    before = context.getLocalProperty("spark.job.description")
+    context.setJobDescription(text)
+    try:
+        yield
+    finally:
+        context.setJobDescription(before)
+
+
+def is_case_sensitive(spark: SparkSession) -> bool:
+    try:
+        return spark.conf.get("spark.sql.caseSensitive") == "true"
+    except Exception:  # serverless compute hides most settings, and this one is off there
+        return False
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return _context(spark) is None
+
+
+def delete_folder(spark: SparkSession, path: str) -> None:
+    context = _context(spark)
+    if context is not None:
+        folder = context._jvm.org.apache.hadoop.fs.Path(path)
+        folder.getFileSystem(context._jsc.hadoopConfiguration()).delete(folder, True)
+        return
+    # Connect can't delete. Overwriting frees the space; a mounted folder can then go as well.
+    spark.range(0).write.mode("overwrite").parquet(path)
+    shutil.rmtree(path.removeprefix("file:"), ignore_errors=True)

@@ -1,0 +1,52 @@
+"""Exactly n rows of each group, by keyed draw, without sorting the group."""
+
+import math
+from collections.abc import Mapping
+
+from pyspark.sql import DataFrame
+
+from spark_resample.errors import ResampleError
+from spark_resample.frames import expressions as sql
+from spark_resample.kernels.draws import HIGHEST, LOWEST, cutoff_for
+
+_DEVIATIONS = 8
+
+
+def by_group(values: Mapping[int, int], group: str) -> str:
+    """SQL for a long that depends on a small group number; null for a group that isn't listed."""
+    listed = ", ".join(f"{values[g]}L" if g in values else "NULL" for g in range(max(values, default=0) + 1))
+    return f"bigint(get(array({listed}), int({group})))"
+
+
+def find_cutoffs(rows: DataFrame, wanted: Mapping[int, tuple[int, int]], salt: int) -> dict[int, int]:
+    """For each ``grp`` with (size, n), the draw that exactly n of its ``key``s stay at or below.
+
+    Draws are uniform, so the n-th smallest is known in advance to within a few times the square
+    root of the size. One pass counts the draws below that window and ranks only those inside it.
+    """
+    cutoffs = {group: HIGHEST for group, (size, n) in wanted.items() if 0 < size <= n}
+    ranks = {group: n for group, (size, n) in wanted.items() if 0 < n < size}
+    if not ranks:
+        return cutoffs
+    low, high = {}, {}
+    for group, n in ranks.items():
+        size = wanted[group][0]
+        margin = _DEVIATIONS * math.sqrt(n * (1 - n / size)) + _DEVIATIONS**2
+        low[group], high[group] = cutoff_for((n - margin) / size), cutoff_for((n + margin) / size)
+    found = (
+        rows.selectExpr("grp", f"{sql.draw_of('key', salt)} draw")
+        .where(f"draw <= {by_group(high, 'grp')}")
+        .selectExpr("grp", f"if(draw < {by_group(low, 'grp')}, {LOWEST}L, draw) draw")
+        .groupBy("grp", "draw")
+        .count()
+        .selectExpr("grp", "draw", "sum(count) OVER (PARTITION BY grp ORDER BY draw) place")
+        .where(f"place = {by_group(ranks, 'grp')} AND draw > {LOWEST}L")
+        .collect()
+    )
+    if len(found) != len(ranks):
+        raise ResampleError(sql.INPUT_CHANGED)
+    return cutoffs | {row.grp: row.draw for row in found}
+
+
+def is_selected(cutoffs: Mapping[int, int], group: str, salt: int) -> str:
+    return f"coalesce({sql.draw_of('key', salt)} <= {by_group(cutoffs, group)}, false)"

@@ -1,0 +1,58 @@
+"""Where intermediate results live, and their release."""
+
+import logging
+from collections.abc import Callable
+from uuid import uuid4
+
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+
+from spark_resample.frames.platform import delete_folder
+
+log = logging.getLogger("spark_resample")
+
+
+class Staging:
+    """The one place that breaks lineage. Everything kept can also be recomputed to the same rows."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+        self._releases: list[Callable[[], object]] = []
+
+    def keep(self, frame: DataFrame, now: bool = False) -> DataFrame:
+        """The same rows, computed once: by the first action on them, or `now`."""
+        if self._where == "none":
+            return frame
+        if self._where in ("auto", "cache"):
+            return self._cache(frame, now)
+        spark, name = frame.sparkSession, f"spark_resample_{uuid4().hex}"
+        if "/" in self._where:
+            path = f"{self._where.rstrip('/')}/{name}"
+            self._releases.append(lambda: delete_folder(spark, path))
+            frame.write.parquet(path)
+            return spark.read.schema(frame.schema).parquet(path)
+        table = f"{self._where}.{name}"
+        self._releases.append(lambda: spark.sql(f"DROP TABLE IF EXISTS {table} PURGE"))
+        frame.write.saveAsTable(table)
+        return spark.table(table)
+
+    def _cache(self, frame: DataFrame, now: bool) -> DataFrame:
+        try:
+            # On disk, the blocks don't crowd the heap, and the OS keeps them in memory if it can.
+            frame.persist(StorageLevel.DISK_ONLY)
+        except Exception as refusal:  # each platform refuses with an exception of its own
+            log.info("Caching is refused here, so intermediate results are recomputed: %s", refusal)
+            self._where = "none"
+        else:
+            self._releases.append(frame.unpersist)
+            if now:
+                frame.count()
+        return frame
+
+    def release(self) -> None:
+        while self._releases:
+            release = self._releases.pop()
+            try:
+                release()
+            except Exception as failure:  # it must not hide the error that ended the run
+                log.warning("An intermediate result could not be released: %s", failure)

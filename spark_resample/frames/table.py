@@ -1,0 +1,196 @@
+"""A user's table for the length of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_resample import limits
+from spark_resample.errors import ResampleError
+from spark_resample.frames import expressions as sql
+from spark_resample.frames.census import Tally, invalid_columns, take_census
+from spark_resample.frames.columns import IS_SYNTHETIC, PROVENANCE, Col, ColumnRequest, Columns
+from spark_resample.frames.journal import Journal
+from spark_resample.frames.keys import Keying
+from spark_resample.frames.layout import Layout
+from spark_resample.frames.platform import is_case_sensitive
+from spark_resample.frames.point_set import PointSet, in_chunks
+from spark_resample.frames.staging import Staging
+from spark_resample.frames.streams import Stream
+from spark_resample.kernels.draws import cutoff_for, salt_of
+from spark_resample.kernels.metric import Metric, dominant_slot
+from spark_resample.kernels.points import Points
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    columns: ColumnRequest
+    handle_invalid: str = "keep"
+    scaling: str = "none"
+    random_state: int = 0
+    ids_may_be_null: bool = False  # as they are in the rows that an earlier step added
+
+
+class Table:
+    """The rows under generated names, with the working columns ``cls``, ``valid`` and ``hash``.
+
+    ``cls`` is the class index, and null for a row without a label.
+    """
+
+    def __init__(self, frame: DataFrame, options: TableOptions, staging: Staging, journal: Journal) -> None:
+        self.spark, self.options, self.staging, self.journal = frame.sparkSession, options, staging, journal
+        self.columns = columns = Columns.resolve(frame.schema, options.columns, is_case_sensitive(self.spark))
+        self._ids_may_be_null = options.ids_may_be_null or IS_SYNTHETIC in columns.provenance
+        self._checked = [col for col in columns.features if col.is_list or col not in columns.categorical]
+        self._keyings: dict[frozenset[int], Keying] = {}
+
+        rows = frame.toDF(*(col.alias for col in columns.all))
+        vectors = {sql.unwrapped(col): F.unwrap_udt(col.alias) for col in columns.features if col.is_vector}
+        self._every_row = (rows.withColumns(vectors) if vectors else rows).selectExpr(
+            "*",
+            f"{sql.is_valid(self._checked)} valid",
+            f"{sql.row_hash(columns, self._ids_may_be_null)} hash",
+        )
+        with journal.stage("counting the classes"):
+            self.census = take_census(self._every_row, columns)
+            self.labels = self.census.labels
+            position = F.array_position(self._label_array(), F.col(columns.label.alias))
+            self._every_row = self._every_row.withColumn("cls", F.when(position > 0, position - 1))
+            self._handle_invalid_rows()
+        self.layout = Layout.of(columns, self.census)
+        self._skips = options.handle_invalid == "skip" and self.census.invalid_rows > 0
+        self.rows = self._every_row.where("valid OR cls IS NULL") if self._skips else self._every_row
+
+    @property
+    def classes(self) -> range:
+        return range(len(self.labels))
+
+    @property
+    def counts(self) -> list[int]:
+        """Rows by class, as the sampling strategy sees them."""
+        return self.valid_counts if self._skips else [tally.rows for tally in self.census.tallies]
+
+    @property
+    def valid_counts(self) -> list[int]:
+        return [tally.valid for tally in self.census.tallies]
+
+    def salt(self, purpose: str) -> int:
+        # The checksum keeps a second step from meeting only the rows that the first one's draws favoured.
+        return salt_of(self.options.random_state, self.census.checksum, purpose)
+
+    def keyed(self, classes: Collection[int]) -> DataFrame:
+        """The rows of these classes, with a unique ``key``."""
+        wanted = frozenset(classes)
+        keying = next((keying for known, keying in self._keyings.items() if wanted <= known), None)
+        if keying is None:
+            tallies = [self.census.tallies[label] for label in wanted]
+            expected = Tally(sum(t.rows for t in tallies), 0, sum(t.checksum for t in tallies))
+            with self.journal.stage("keying the rows"):
+                keying = self._keyings[wanted] = Keying.survey(
+                    self._every_row.where(self.is_in(wanted)),
+                    self.columns,
+                    expected,
+                    self._ids_may_be_null,
+                    self.staging,
+                )
+        return keying.add_key(self.rows.where(self.is_in(wanted)))
+
+    def is_in(self, classes: Collection[int]) -> Column:
+        """On the label itself, so that a file source can skip what it needn't read."""
+        return F.col(self.columns.label.alias).isin([self.labels[label] for label in sorted(classes)])
+
+    def label_of(self, index: str) -> Column:
+        return self._label_array()[F.col(index)]
+
+    def _label_array(self) -> Column:
+        return F.array(*(F.lit(label).cast(self.columns.label.type) for label in self.labels))
+
+    def by_label(self, values: Iterable[tuple[int, dict[str, Any]]]) -> list[dict[str, Any]]:
+        """Figures by class, as the report lists them."""
+        return [{"label": self.labels[index], **figures} for index, figures in values]
+
+    def points(self, classes: Collection[int]) -> PointSet:
+        """The valid rows of these classes."""
+        blocks = self._blocks(self.keyed(classes))
+        expected = {label: self.valid_counts[label] for label in classes if self.valid_counts[label]}
+        with self.journal.stage("reading the features"):
+            points = PointSet.stage(blocks, len(self.layout.slots), sum(expected.values()), self.staging)
+        if points.sizes != expected:
+            raise ResampleError(sql.INPUT_CHANGED)
+        return points
+
+    def metric(self, points: PointSet) -> Metric:
+        """The distance between rows, fitted on a sample."""
+        slots, scaling = self.layout.slots, self.options.scaling
+        needs_more = scaling != "none" and len(points) < sum(self.valid_counts)
+        everyone = self.keyed(self.classes) if needs_more else None
+        with self.journal.stage("sampling the features"):
+            whole = points.sample() if everyone is None else self._sample(everyone)
+            metric = Metric.fit(slots, points.sample_by_class(), whole, scaling, len(self.labels))
+        if scaling == "none" and (dominant := dominant_slot(slots, whole)):
+            self.journal.warn(
+                f"The feature {dominant[0]!r} holds {dominant[1]:.1%} of the variance, so it all but decides "
+                'the distances. Set scaling="standard", or leave it out if it is not a feature.'
+            )
+        return metric
+
+    def _sample(self, keyed: DataFrame) -> Points:
+        rows = min(limits.SAMPLE_ROWS, limits.SAMPLE_BYTES // 2 // (8 * len(self.layout.slots)))
+        cutoff = cutoff_for(rows / sum(self.valid_counts))
+        chosen = keyed.where(f"{sql.draw_of('key', salt_of('scale'))} <= {cutoff}L")
+        return Points.join(self._blocks(chosen).collect()).distinct()
+
+    def _blocks(self, keyed: DataFrame) -> Stream[Points]:
+        # Where all are valid, the test is spared. A value that has since turned null fails in Arrow.
+        valid = keyed.where("valid") if self.census.invalid_rows else keyed
+        encoded = [f"{feature.encoded} f{feature.start}" for feature in self.layout.features]
+        return Stream(valid.selectExpr("key", "cls", *encoded), self.layout.read).pipe(in_chunks)
+
+    def _handle_invalid_rows(self) -> None:
+        count = self.census.invalid_rows
+        if not count:
+            return
+        by_column = invalid_columns(self._every_row.where("cls IS NOT NULL"), self._checked)
+        named = [f"{name!r} ({rows:,})" for name, rows in sorted(by_column.items(), key=lambda c: -c[1])]
+        problem = f"{count:,} rows have a null, NaN or infinite feature: {', '.join(named[:10])}"
+        if self.options.handle_invalid == "error":
+            raise ResampleError(f'{problem}. Impute them, or set handle_invalid to "keep" or "skip".')
+        if self.options.handle_invalid == "keep":
+            self.journal.warn(f"{problem}. They stay, but are never a seed or a neighbour.")
+            return
+        self.journal.warn(f"{problem}. They are dropped.")
+        for label, valid in zip(self.labels, self.valid_counts, strict=True):
+            if not valid:
+                raise ResampleError(f"{problem}, and that is all of class {label!r}. Impute them first.")
+
+    @property
+    def added_columns(self) -> list[str]:
+        """The provenance columns that this run adds."""
+        wanted = PROVENANCE if self.columns.id is not None else (IS_SYNTHETIC,)
+        return [n for n in wanted if self.options.columns.provenance and n not in self.columns.provenance]
+
+    def originals(self, rows: DataFrame) -> DataFrame:
+        """Rows of the table in the columns of the result."""
+        key: Col | None = self.columns.id
+        added = [
+            f"false {name}" if key is None or name == IS_SYNTHETIC else f"if(false, {key.alias}, NULL) {name}"
+            for name in self.added_columns
+        ]
+        return rows.selectExpr(*(col.alias for col in self.columns.all), *added)
+
+    def result(self, kept: DataFrame, new: Sequence[DataFrame] = ()) -> DataFrame:
+        """The kept and the new rows under the user's names. It fails if the input has changed."""
+        data = self.originals(kept)
+        for rows in new:
+            data = data.union(rows)
+        if new or kept is not self.rows:
+            now = self._every_row.selectExpr("count(*) n", f"{sql.checksum(self.columns.label)} checksum")
+            changed = f"n != {self.census.rows}L OR checksum != {self.census.checksum}L"
+            # Never a row, so adaptive execution drops the join; but it is evaluated first.
+            alarm = now.where(F.when(F.expr(changed), F.raise_error(sql.INPUT_CHANGED)).isNotNull())
+            data = data.join(alarm, F.lit(True), "left_anti")
+        return data.toDF(*(col.name for col in self.columns.all), *self.added_columns)

@@ -1,0 +1,1 @@
+"""The k nearest rows of a pool for each query, exactly or by LSH."""

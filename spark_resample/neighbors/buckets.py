@@ -1,0 +1,127 @@
+"""The partitioned search: both sides are shuffled to shards, and each query's answers are merged."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_resample import limits
+from spark_resample.frames.exchange import Exchange, Parcel
+from spark_resample.frames.point_set import PointSet
+from spark_resample.frames.streams import Stream
+from spark_resample.kernels.arrays import Array, Ints, groups, slices
+from spark_resample.kernels.hashing import Router
+from spark_resample.kernels.neighborhoods import Neighborhoods, contenders, merge_edges, search_block
+from spark_resample.kernels.points import HEADER_WORDS, Points
+from spark_resample.kernels.sharding import Load, ShardPlan
+
+_QUERIES, _POOL, _EDGES = range(3)
+_LOAD_SAMPLE_ROWS = 8_000
+_ROWS_PER_LOAD_SAMPLE = 2_000
+
+
+def search_buckets(
+    queries: PointSet, pool: PointSet, k: int, router: Router, with_features: bool, keep: bool
+) -> Stream[Neighborhoods]:
+    """With `keep`, the search runs now and its answers are staged; only the merge stays lazy."""
+    width = HEADER_WORDS + pool.slots
+    neighbor_width = width if with_features else HEADER_WORDS
+    plan = ShardPlan.fit(
+        router.cells,
+        _pool_load(pool, k, router),
+        _query_load(queries, k, router),
+        answer_bytes=8 * k * (neighbor_width + 2),
+        pair_cost=max(1.0, pool.slots / 64, len(router.metric.categories) / 2),
+    )
+    work = _Work(router, plan, k, width, with_features)
+    to_search = Exchange(plan.search_shards, [width + router.probes // 2 + 1, width + router.copies // 2])
+    to_merge = Exchange(plan.merge_shards, [width, neighbor_width, 1 + 2 * k])
+    sent = to_search.send(
+        queries.stream().flat_map(work.place_queries), pool.stream().flat_map(work.place_pool)
+    )
+    answers = to_search.relay(sent, work.search, to_merge)
+    if keep:
+        answers = pool.staging.keep(answers, now=True)
+    return to_merge.receive(answers).map(_merge)
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What the tasks do. A row travels as its point, then its cells; a query ends with its address.
+
+    The address is twice the query's merge shard, plus one in the one search shard that is to
+    forward the query itself.
+    """
+
+    router: Router
+    plan: ShardPlan
+    k: int
+    width: int
+    with_features: bool
+
+    def place_pool(self, points: Points) -> Iterator[Parcel]:
+        cells = self.router.pool_cells(points)
+        rows = np.flatnonzero(contenders(self.router.metric, points, cells, self.k))
+        for shard, at, own in self.plan.place_pool(points.key[rows], cells[rows]):
+            yield Parcel(shard, _POOL, np.hstack([points.words[rows[at]], own.view(np.int64)]))
+
+    def place_queries(self, block: Points) -> Iterator[Parcel]:
+        for part in slices(len(block), limits.CHUNK_BYTES // (8 * self.router.probes)):
+            points = block[part]
+            cells = self.router.query_cells(points)
+            address = 2 * self.plan.merge_shard(points.key, cells) + 1
+            for shard, rows, own in self.plan.place_queries(points.key, cells):
+                yield Parcel(
+                    shard, _QUERIES, np.hstack([points.words[rows], own.view(np.int64), address[rows, None]])
+                )
+                address[rows] &= ~1
+
+    def search(self, shard: list[Ints]) -> Iterator[Parcel]:
+        asked, offered = shard
+        if not len(asked):
+            return
+        queries, query_cells = self._split(asked[:, :-1])
+        hoods = search_block(self.router.metric, queries, query_cells, *self._split(offered), self.k)
+        for target, rows in groups(asked[:, -1] >> 1):
+            own = hoods[rows]
+            neighbors = own.neighbors()
+            yield Parcel(target, _QUERIES, own.queries.words[asked[rows, -1] & 1 == 1])
+            yield Parcel(
+                target, _POOL, (neighbors if self.with_features else neighbors.without_slots()).words
+            )
+            yield Parcel(target, _EDGES, own.edges())
+
+    def _split(self, words: Ints) -> tuple[Points, Array]:
+        return Points(words[:, : self.width]), words[:, self.width :].copy().view(np.int32)
+
+
+def _merge(shard: list[Ints]) -> Neighborhoods:
+    return merge_edges(Points(shard[_QUERIES]), Points(shard[_POOL]), shard[_EDGES])
+
+
+def _load_sample(points: PointSet) -> tuple[Points, Array]:
+    """Some rows of each class, and how many rows each stands for."""
+    sample = points.sample_by_class()
+    wanted = max(_LOAD_SAMPLE_ROWS, len(points) // _ROWS_PER_LOAD_SAMPLE)
+    chosen, weights = [], []
+    for label, rows in groups(sample.label):
+        size = points.sizes[label]
+        chosen.append(rows[: 1 + wanted * size // len(points)])
+        weights.append(np.full(len(chosen[-1]), size / len(chosen[-1])))
+    return sample[np.concatenate(chosen)], np.concatenate(weights)
+
+
+def _query_load(queries: PointSet, k: int, router: Router) -> Load:
+    sample, weights = _load_sample(queries)
+    return Load(router.query_cells(sample), weights, queries.row_bytes + 4 * router.probes + 64 * k)
+
+
+def _pool_load(pool: PointSet, k: int, router: Router) -> Load:
+    sample, weights = _load_sample(pool)
+    # Each chunk passes on only k + 1 rows of an identical vector.
+    chunks = pool.tasks + 2 * pool.bytes // limits.CHUNK_BYTES
+    _, vector, copies = np.unique(
+        router.metric.space(sample).identity(), return_inverse=True, return_counts=True
+    )
+    weights = np.where(copies[vector] > 1, np.minimum(weights, (k + 1) * chunks / copies[vector]), weights)
+    return Load(router.pool_cells(sample), weights, pool.row_bytes + 4 * router.copies)

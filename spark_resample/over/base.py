@@ -1,0 +1,135 @@
+"""What the oversamplers share. Each only says which rows seed how often, and towards which."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.base.sampler import ReachesCounts, UsesNeighbors
+from spark_resample.base.strategy import Classes
+from spark_resample.errors import ResampleError
+from spark_resample.frames.point_set import PointSet
+from spark_resample.frames.selection import find_cutoffs
+from spark_resample.frames.synthesis import synthesize
+from spark_resample.frames.table import Table
+from spark_resample.kernels.draws import draw
+from spark_resample.kernels.neighborhoods import Neighborhoods
+from spark_resample.kernels.points import Points
+from spark_resample.kernels.quotas import Quotas, Shares
+from spark_resample.kernels.segments import Segments, towards_neighbors
+from spark_resample.neighbors.search import NeighborSearch
+
+
+class OverSampler(ReachesCounts):
+    sampling_strategy = Argument(
+        check.counts_strategy(barred="majority"),
+        "The classes to grow, a minority/majority ratio, or final counts by class.",
+    )
+
+    def _targets(self, classes: Classes) -> dict[int, int]:
+        return classes.grown(self._get(self.sampling_strategy), self._get(self.sampling_rate))
+
+
+class Interpolator(OverSampler, UsesNeighbors):
+    """An oversampler whose new rows lie between a seed and a partner."""
+
+    _looks_at_other_classes = True
+
+    @abstractmethod
+    def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]: ...
+
+    def _foresee(self, classes: Classes, targets: Mapping[int, int]) -> dict[str, int]:
+        for label in targets:
+            _check_seeds(classes.labels[label], classes.counts[label], "row")
+        return {}
+
+    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
+        for label in targets:
+            _check_seeds(table.labels[label], table.valid_counts[label], "row with valid features")
+        points = table.points(table.classes if self._looks_at_other_classes else list(targets))
+        needed = {label: target - table.counts[label] for label, target in targets.items()}
+        job = Oversampling(table, needed, points, self._search(table, points))
+        return table.result(table.rows, list(self._new_rows(job))), targets
+
+
+def _check_seeds(label: object, count: int, noun: str) -> None:
+    if count < 2:
+        raise ResampleError(
+            f"Class {label!r} has {count} {noun}, and a new row needs two to lie between. Use "
+            "RandomOverSampler, or leave the class out with a sampling_strategy dict."
+        )
+
+
+@dataclass(frozen=True)
+class Oversampling:
+    """The steps that the interpolating samplers are written in."""
+
+    table: Table
+    needed: Mapping[int, int]  # new rows by class
+    points: PointSet
+    search: NeighborSearch
+
+    @property
+    def minority(self) -> PointSet:
+        """The valid rows of the classes that grow."""
+        return self.points.of_classes(self.needed)
+
+    def smote(self, seeds: PointSet, k: int) -> DataFrame:
+        """New rows between the seeds, as often as their weights say, and their k nearest of the same class."""
+        for label in seeds.sizes:
+            if (rows := self.points.sizes[label]) <= k:
+                self.table.journal.warn(
+                    f"Class {self.table.labels[label]!r} has only {rows} usable rows, so each has "
+                    f"{rows - 1} neighbours instead of {k}."
+                )
+        return self.towards_nearest(seeds, self.minority, k, within_class=True)
+
+    def towards_nearest(
+        self, seeds: PointSet, pool: PointSet, k: int, within_class: bool, reach: float = 1.0
+    ) -> DataFrame:
+        quotas = self.quotas(seeds)
+        classes, new_rows = list(seeds.sizes), sum(self.needed[label] for label in seeds.sizes)
+        if 2 * new_rows < len(seeds):
+            with self.table.journal.stage("choosing the seeds"):
+                seeds = seeds.derive(seeds.stream().map(lambda rows: rows[quotas.of(rows) > 0]), new_rows)
+        metric, salt = self.search.metric, self.table.salt("partners")
+
+        def segments(hoods: Neighborhoods) -> Iterator[Segments]:
+            return towards_neighbors(hoods, quotas.of(hoods.queries), metric, salt)
+
+        hoods = self.search.nearest(
+            seeds, pool, k, "partners", within_class=within_class, with_features=True, keep=True
+        )
+        return synthesize(self.table, hoods.flat_map(segments), classes, new_rows, len(seeds) * k, reach)
+
+    def quotas(self, seeds: PointSet) -> Quotas:
+        """Each class's new rows, shared exactly among its seeds in proportion to their weights."""
+        shares = {
+            label: Shares.of(
+                {w: rows for (c, w), rows in seeds.counts.items() if c == label}, self.needed[label]
+            )
+            for label in seeds.sizes
+        }
+        open_quotas = Quotas(shares, {}, self.table.salt("quotas"))
+        contests = {
+            label: (share.candidates, share.winners) for label, share in shares.items() if share.winners
+        }
+
+        def tied(rows: Points) -> Points:
+            return rows[open_quotas.tied(rows)]
+
+        if seeds.held is not None:
+            rows = tied(seeds.held)
+            draws = draw(rows.key, open_quotas.salt)
+            cutoffs = {c: int(np.sort(draws[rows.label == c])[n - 1]) for c, (_, n) in contests.items()}
+        else:
+            with self.table.journal.stage("choosing the seeds"):
+                keys = seeds.stream().map(tied).longs(lambda rows: (rows.label, rows.key), "grp", "key")
+                cutoffs = find_cutoffs(keys, contests, open_quotas.salt)
+        return Quotas(shares, cutoffs, open_quotas.salt)

@@ -1,0 +1,61 @@
+"""SMOTE."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.neighbors.options import LSH
+from spark_resample.over.base import Interpolator, Oversampling
+
+
+class SMOTE(Interpolator):
+    """Add rows on the lines between minority rows and their nearest minority neighbours.
+
+    Parameters
+    ----------
+    k_neighbors : int, default=5
+        A new row heads for one of this many nearest rows of its seed's class.
+
+    The other arguments are common to the samplers: see docs/arguments.md.
+
+    References
+    ----------
+    Chawla, Bowyer, Hall and Kegelmeyer, "SMOTE: Synthetic Minority Over-sampling Technique", 2002.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("double(id) x", "int(id < 10) label")
+    >>> SMOTE().fit_resample(df).where("label = 1").count()
+    90
+    """
+
+    k_neighbors = Argument(check.neighbor_count, "The nearest rows of its class that a seed can head for.")
+
+    _looks_at_other_classes = False
+
+    def __init__(
+        self,
+        *,
+        k_neighbors: int = 5,
+        label_col: str = "label",
+        features_col: str | Sequence[str] | None = None,
+        categorical_cols: str | Sequence[str] | None = None,
+        id_col: str | None = None,
+        sampling_strategy: str | float | Mapping[Any, int] = "auto",
+        sampling_rate: float | None = None,
+        scaling: Literal["none", "standard", "minmax"] = "none",
+        handle_invalid: Literal["keep", "skip", "error"] = "keep",
+        provenance: bool = False,
+        neighbors: Literal["auto", "exact", "lsh"] | LSH = "auto",
+        staging: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self._configure(locals())
+
+    def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]:
+        yield job.smote(job.minority, self._get(self.k_neighbors))
