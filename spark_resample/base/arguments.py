@@ -114,9 +114,7 @@ def staging_place(value: Any) -> str:
         value = fspath(value) if "/" in fspath(value) else f"./{fspath(value)}"
     name = r"(\w+|`[^`/]+`)"
     if not isinstance(value, str) or not ("/" in value or re.fullmatch(rf"{name}(\.{name})*", value)):
-        raise UnfitError(
-            "'auto', 'cache', 'none', a path with a '/' in it, or a schema such as 'main.scratch'"
-        )
+        raise UnfitError("'auto', 'cache', 'none', a path with a '/' in it, or a schema such as 'main.scratch'")
     return value
 
 

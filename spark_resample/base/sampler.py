@@ -67,6 +67,10 @@ class Sampler(Params):
     @abstractmethod
     def _plan(self, df: DataFrame) -> Report: ...
 
+    @abstractmethod
+    def _column_requests(self) -> list[ColumnRequest]:
+        """The column arguments of each step."""
+
     def _configure(self, values: Mapping[str, Any]) -> None:
         """Take the arguments of the subclass's constructor, from its ``locals()``."""
         Params.__init__(self)
@@ -136,10 +140,9 @@ class TableSampler(Sampler):
     def _plan(self, df: DataFrame) -> Report:
         return self._report(*self._open(df, Staging("none"), ids_may_be_null=False), is_plan=True)
 
-    def _open(self, df: DataFrame, staging: Staging, ids_may_be_null: bool) -> tuple[Table, Targets]:
-        self._check_together()
+    def _column_requests(self) -> list[ColumnRequest]:
         given = self._arguments()
-        columns = ColumnRequest(
+        request = ColumnRequest(
             given["label_col"],
             given.get("features_col"),
             given.get("categorical_cols"),
@@ -147,8 +150,13 @@ class TableSampler(Sampler):
             given["provenance"],
             uses_features="features_col" in given,
         )
+        return [request]
+
+    def _open(self, df: DataFrame, staging: Staging, ids_may_be_null: bool) -> tuple[Table, Targets]:
+        self._check_together()
+        given = self._arguments()
         options = TableOptions(
-            columns,
+            self._column_requests()[0],
             given.get("handle_invalid", "keep"),
             given.get("scaling", "none"),
             given["random_state"],
@@ -196,9 +204,7 @@ class ReachesCounts(TableSampler):
 class UsesFeatures(TableSampler):
     features_col = Argument(check.optional(check.columns), "The numeric, array and vector features.")
     categorical_cols = Argument(check.optional(check.columns), "Features that are categories.")
-    scaling = Argument(
-        check.one_of("none", "standard", "minmax"), "none, standard or minmax; for distances only."
-    )
+    scaling = Argument(check.one_of("none", "standard", "minmax"), "none, standard or minmax; for distances only.")
     handle_invalid = Argument(
         check.one_of("keep", "skip", "error"),
         "keep, skip or error, for rows with a null, NaN or infinite feature.",
@@ -215,9 +221,7 @@ class UsesNeighbors(UsesFeatures):
 def _check_frame(df: Any) -> None:
     # On Spark 3.5 a Connect DataFrame is no instance of pyspark.sql.DataFrame.
     if not hasattr(type(df), "mapInArrow"):
-        raise TypeError(
-            f"df must be a Spark DataFrame, not {type(df).__name__}. Use spark.createDataFrame first."
-        )
+        raise TypeError(f"df must be a Spark DataFrame, not {type(df).__name__}. Use spark.createDataFrame first.")
     if df.isStreaming:
         raise ResampleError("A streaming DataFrame has no class counts. Resample a batch read instead.")
 

@@ -50,9 +50,7 @@ class Classes:
         if isinstance(strategy, Mapping):
             targets = self._listed(strategy, grows=True)
         else:
-            named = self.named(
-                strategy if isinstance(strategy, str) and strategy != "auto" else "not majority"
-            )
+            named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not majority")
             if rate is not None:
                 targets = {index: int(self.counts[index] * (1 + _exact(rate))) for index in named}
             else:
@@ -64,9 +62,7 @@ class Classes:
         if isinstance(strategy, Mapping):
             targets = self._listed(strategy, grows=False)
         else:
-            named = self.named(
-                strategy if isinstance(strategy, str) and strategy != "auto" else "not minority"
-            )
+            named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not minority")
             times = _exact(rate) if rate is not None else 1 / _exact(strategy)
             targets = dict.fromkeys(named, int(self.fewest * times))
         return {index: target for index, target in targets.items() if target < self.counts[index]}

@@ -114,9 +114,7 @@ def _check_class_count(count: int, label: Col) -> None:
 def _check_labels(values: list[Any], label: Col, has_rows: bool) -> tuple[Label, ...]:
     _check_class_count(len(values), label)
     if not has_rows:
-        raise ResampleError(
-            "The table is empty, so there is nothing to resample. Check its path and filters."
-        )
+        raise ResampleError("The table is empty, so there is nothing to resample. Check its path and filters.")
     if not values:
         raise ResampleError(f"The label {label} is null in every row. Set label_col to the class column.")
     for value in values:

@@ -96,9 +96,7 @@ class Columns:
         names = Names(schema, case_sensitive)
         label = names.find(request.label_col, "label_col")
         if not isinstance(label.type, _LABEL_TYPES):
-            raise ResampleError(
-                f"The label {label} must be an integer, a string or a boolean. Cast it first."
-            )
+            raise ResampleError(f"The label {label} must be an integer, a string or a boolean. Cast it first.")
         key = names.find(request.id_col, "id_col") if request.id_col is not None else None
         if key == label:
             raise ResampleError(f"{label.name!r} is both id_col and label_col. Leave id_col out.")
@@ -117,8 +115,7 @@ class Columns:
         for col, part in ((label, "label_col"), (key, "id_col")):
             if col in features or col in categorical:
                 raise ResampleError(
-                    f"{col} is the {part}, so it can't be a feature. "
-                    "Take it out of features_col and categorical_cols."
+                    f"{col} is the {part}, so it can't be a feature. Take it out of features_col and categorical_cols."
                 )
         categorical = list(dict.fromkeys(categorical + [c for c in features if c.is_marked_categorical]))
         numeric = [col for col in features if col not in set(categorical)] if categorical else features
@@ -182,9 +179,7 @@ def _check_features(numeric: list[Col], categorical: list[Col]) -> None:
             )
     for col in categorical:
         if not (col.is_list or isinstance(col.type, _CATEGORY_TYPES)):
-            raise ResampleError(
-                f"The category {col} must be a string, boolean, number or date. Cast it first."
-            )
+            raise ResampleError(f"The category {col} must be a string, boolean, number or date. Cast it first.")
 
 
 def check_feature_count(count: int, subject: str) -> None:

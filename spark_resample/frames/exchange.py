@@ -47,9 +47,7 @@ class Exchange:
     def receive(self, sent: DataFrame) -> Stream[list[Ints]]:
         return Stream(self._shuffle(sent), self._gather)
 
-    def relay(
-        self, sent: DataFrame, work: Callable[[list[Ints]], Iterable[Parcel]], onward: Exchange
-    ) -> DataFrame:
+    def relay(self, sent: DataFrame, work: Callable[[list[Ints]], Iterable[Parcel]], onward: Exchange) -> DataFrame:
         """Run `work` on each shard in a pandas UDF, and send what it gives through `onward`."""
 
         def work_on_shard(rows: pd.DataFrame) -> pd.DataFrame:
@@ -69,9 +67,7 @@ class Exchange:
 
     def _batch(self, parcel: Parcel) -> pa.RecordBatch:
         packets = pack(parcel.words)
-        slot, channel = (
-            np.full(len(packets), v, np.int32) for v in (self._slots[parcel.shard], parcel.channel)
-        )
+        slot, channel = (np.full(len(packets), v, np.int32) for v in (self._slots[parcel.shard], parcel.channel))
         return batch_of({"slot": pa.array(slot), "channel": pa.array(channel), "packet": packets})
 
     def _gather(self, batches: Iterable[pa.RecordBatch]) -> Iterator[list[Ints]]:

@@ -38,9 +38,7 @@ class Keying:
         """Find the shared hashes in one narrow shuffle, which also checks the ids and the census."""
         without_id = "false" if columns.id is None or ids_may_be_null else f"{columns.id.alias} IS NULL"
         by_hash = rows.groupBy("hash").agg(
-            *map(
-                F.expr, ["count(*) n", f"{sql.checksum(columns.label)} part", f"count_if({without_id}) nulls"]
-            )
+            *map(F.expr, ["count(*) n", f"{sql.checksum(columns.label)} part", f"count_if({without_id}) nulls"])
         )
         count, checksum, nulls, shared = by_hash.selectExpr(
             "sum(n)", "sum(part)", "sum(nulls)", "count_if(n > 1)"
@@ -62,9 +60,7 @@ class Keying:
         numbered = rows.join(self.shared_hashes, "hash", "left_semi").selectExpr(
             "*", f"row_number() OVER (PARTITION BY hash ORDER BY {text}) copy"
         )
-        return alone.union(
-            numbered.selectExpr("*", "if(copy = 1, hash, xxhash64(hash, copy)) key").drop("copy")
-        )
+        return alone.union(numbered.selectExpr("*", "if(copy = 1, hash, xxhash64(hash, copy)) key").drop("copy"))
 
 
 def _check_ids(rows: DataFrame, columns: Columns, nulls: int) -> None:

@@ -51,3 +51,16 @@ def delete_folder(spark: SparkSession, path: str) -> None:
     # Connect can't delete. Overwriting frees the space; a mounted folder can then go as well.
     spark.range(0).write.mode("overwrite").parquet(path)
     shutil.rmtree(path.removeprefix("file:"), ignore_errors=True)
+
+
+def replace_folder(spark: SparkSession, path: str, replacement: str) -> None:
+    """Put `replacement` at `path`. What was there is deleted last. Classic Spark only."""
+    context = _context(spark)
+    target, new, old = map(context._jvm.org.apache.hadoop.fs.Path, (path, replacement, f"{replacement}.old"))
+    files = target.getFileSystem(context._jsc.hadoopConfiguration())
+    if not files.rename(target, old):
+        raise OSError(f"{path} could not be moved aside. The result is in {replacement}.")
+    if not files.rename(new, target):
+        files.rename(old, target)
+        raise OSError(f"{path} could not be replaced. The result is in {replacement}.")
+    files.delete(old, True)

@@ -112,9 +112,7 @@ class PointSet:
     def of_weights(self, weights: Collection[int]) -> PointSet:
         return self._where("weight", lambda points: points.weight, weights, 1)
 
-    def _where(
-        self, name: str, values: Callable[[Points], Ints], wanted: Collection[int], at: int
-    ) -> PointSet:
+    def _where(self, name: str, values: Callable[[Points], Ints], wanted: Collection[int], at: int) -> PointSet:
         counts = {level: count for level, count in self.counts.items() if level[at] in wanted}
         if counts == self.counts:
             return self
@@ -143,9 +141,7 @@ class PointSet:
             rows = min(limits.SAMPLE_ROWS, limits.SAMPLE_BYTES // 2 // self.row_bytes)
             rows = max(rows * 2 // max(len(self.sizes), 2), _FEWEST_SAMPLE_ROWS)
             self._shares = {label: min(1.0, rows / size) for label, size in self.sizes.items()}
-            cutoffs = np.array(
-                [cutoff_for(self._shares.get(c, 0)) for c in range(max(self.sizes, default=0) + 1)]
-            )
+            cutoffs = np.array([cutoff_for(self._shares.get(c, 0)) for c in range(max(self.sizes, default=0) + 1)])
 
             def chosen(points: Points) -> Points:
                 return points[sample_draw(points) <= cutoffs[points.label]]

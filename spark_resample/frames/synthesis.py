@@ -67,9 +67,7 @@ def as_new_rows(rows: DataFrame, table: Table, values: dict[Col, str | Column], 
         values = values | {columns.id: F.lit(None).cast(columns.id.type)}
         if table.options.columns.provenance:
             marks |= {SEED_ID: columns.id.alias, NEIGHBOR_ID: partner_id}
-    values = values | {
-        col: marks.get(name, F.lit(None).cast(col.type)) for name, col in columns.provenance.items()
-    }
+    values = values | {col: marks.get(name, F.lit(None).cast(col.type)) for name, col in columns.provenance.items()}
     chosen = [*(values.get(col, col.alias) for col in columns.all), *(marks[name] for name in added)]
     return rows.select(*(F.expr(value) if isinstance(value, str) else value for value in chosen))
 
@@ -112,9 +110,7 @@ def _join_seeds(rows: DataFrame, table: Table, classes: Collection[int]) -> Data
     columns = table.columns
     computed = {columns.label, *columns.provenance.values()}
     computed |= {
-        f.col
-        for f in table.layout.features
-        if not _clamped(f) and (f.col.field.nullable or not f.col.is_vector)
+        f.col for f in table.layout.features if not _clamped(f) and (f.col.field.nullable or not f.col.is_vector)
     }
     if columns.id is not None and not table.options.columns.provenance:
         computed.add(columns.id)
@@ -129,14 +125,10 @@ def _join_partners(rows: DataFrame, table: Table, classes: Collection[int], any_
     return _join(rows, "partner", table, table.classes if any_class else classes, fetched)
 
 
-def _join(
-    rows: DataFrame, on: str, table: Table, classes: Collection[int], fetched: dict[str, Col]
-) -> DataFrame:
+def _join(rows: DataFrame, on: str, table: Table, classes: Collection[int], fetched: dict[str, Col]) -> DataFrame:
     if not fetched:
         return rows
-    other = table.keyed(classes).selectExpr(
-        f"key {on}", *(f"{c.alias} {name}" for name, c in fetched.items())
-    )
+    other = table.keyed(classes).selectExpr(f"key {on}", *(f"{c.alias} {name}" for name, c in fetched.items()))
     # Spark would judge this side by the size of the whole table, and shuffle the segments for nothing.
     size = sum(table.counts[label] for label in classes) * 8 * (len(fetched) + 4)
     loose = [name for name, col in fetched.items() if not isinstance(col.type, _FIXED_WIDTH)]
@@ -179,9 +171,7 @@ def _value(feature: Feature) -> str | Column:
         found = f"text{feature.start}" if feature.is_hashed else f"nullif({a}, {NULL_CATEGORY}D)"
         value = F.expr(found).cast(col.type)
         return value if col.field.nullable else F.coalesce(value, F.expr(_zero(col.type)))
-    return _never_null(
-        _between(col.type, a, b, (col.alias, partner) if _clamped(feature) else None), col.type
-    )
+    return _never_null(_between(col.type, a, b, (col.alias, partner) if _clamped(feature) else None), col.type)
 
 
 def _between(kind: T.DataType, a: str, b: str, ends: tuple[str, str] | None) -> str:
@@ -211,9 +201,7 @@ def _vector(feature: Feature) -> Column:
     # JSON is the only way that Spark offers to make a sparse vector without a Python object a row.
     used = f"filter(sequence(0, {feature.width - 1}), i -> x[i] != 0)"
     parts = f"struct(0 type, {feature.width} size, at indices, transform(at, i -> x[i]) values)"
-    text = (
-        f"transform(array({values}), x -> transform(array({used}), at -> to_json(struct({parts} v)))[0])[0]"
-    )
+    text = f"transform(array({values}), x -> transform(array({used}), at -> to_json(struct({parts} v)))[0])[0]"
     sparse = F.from_json(F.expr(text), T.StructType().add("v", VectorUDT()))["v"]
     vector = F.when(F.col(f"sparse{feature.start}"), sparse).otherwise(array_to_vector(F.expr(values)))
     return vector if feature.col.field.nullable else F.coalesce(vector, F.col(feature.col.alias))

@@ -8,9 +8,7 @@ from spark_resample.kernels.arrays import Array, Floats, Ints
 
 LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
 
-_P1, _P2, _P3, _P4 = map(
-    np.uint64, (0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x85EBCA77C2B2AE63)
-)
+_P1, _P2, _P3, _P4 = map(np.uint64, (0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x85EBCA77C2B2AE63))
 _START = np.uint64(0x27D4EB2F165667C5 + 42 + 8)  # the fifth prime, Spark's seed, the length
 
 

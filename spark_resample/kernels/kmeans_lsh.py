@@ -57,9 +57,7 @@ def calibrate_kmeans(trial: Trial) -> Calibrated:
     scanned = float(sizes[visits[:, :probes]].sum(axis=1).mean() / sizes.sum())
     hashing = (trial.pool_rows + trial.query_rows) * len(centres)
     scanning = trial.query_rows * (scanned * trial.pool_rows + probes * _PROBE_COST)
-    return Calibrated(
-        Centroids(centres, probes), float((needed <= probes).mean()), scanned, hashing + scanning
-    )
+    return Calibrated(Centroids(centres, probes), float((needed <= probes).mean()), scanned, hashing + scanning)
 
 
 def _fit(sample: Floats, cells: int, salt: int) -> Floats:

@@ -65,9 +65,7 @@ class Metric:
     penalties: Floats  # by class
 
     @classmethod
-    def fit(
-        cls, slots: Sequence[Slot], by_class: Points, whole: Points, scaling: str, classes: int
-    ) -> Metric:
+    def fit(cls, slots: Sequence[Slot], by_class: Points, whole: Points, scaling: str, classes: int) -> Metric:
         """Take the scale from `whole`, and penalties and one-hot groups from `by_class`."""
         numeric = np.flatnonzero([slot.role is Role.NUMERIC for slot in slots])
         centre, spread = _scale(whole.x[:, numeric], scaling)

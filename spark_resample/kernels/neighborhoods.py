@@ -71,9 +71,7 @@ def search_block(
     rows = np.flatnonzero(contenders(metric, pool, pool_cells, k))
     rows = rows[np.argsort(pool.key[rows])]
     pool, pool_cells = pool[rows], pool_cells[rows]
-    index, distance = nearest_in_cells(
-        metric.space(queries), query_cells, metric.space(pool), pool_cells, k + 1
-    )
+    index, distance = nearest_in_cells(metric.space(queries), query_cells, metric.space(pool), pool_cells, k + 1)
     is_self = Neighborhoods(queries, pool, index, distance).keys == queries.key[:, None]
     past_self = np.logical_or.accumulate(is_self[:, :k], axis=1)
     return Neighborhoods(

@@ -41,9 +41,7 @@ class Forest:
     def leaf_of(self, x: Floats) -> Ints:
         nodes = np.zeros((self.probes, len(x)), dtype=np.int64)
         for part in slices(len(x), _BLOCK_VALUES // x.shape[1]):
-            for node, directions, thresholds in zip(
-                nodes[:, part], self.directions, self.thresholds, strict=True
-            ):
+            for node, directions, thresholds in zip(nodes[:, part], self.directions, self.thresholds, strict=True):
                 for _ in range(self.leaves.bit_length() - 1):
                     node[:] = 2 * node + 1 + (_project(x[part], directions[node]) > thresholds[node])
         return nodes.T - (self.leaves - 1)
@@ -82,9 +80,7 @@ def _prunings(forest: Forest, sample: Floats, trial: Trial) -> Iterator[Calibrat
             scanned = sum(size[asking[:, t] >> cut].mean() for t, size in enumerate(sizes)) / len(sample)
             hashing = (trial.pool_rows + trial.query_rows) * tables * _TABLE_COST
             yield Calibrated(
-                Forest(
-                    forest.directions[:tables, : leaves - 1].copy(), forest.thresholds[:tables, : leaves - 1]
-                ),
+                Forest(forest.directions[:tables, : leaves - 1].copy(), forest.thresholds[:tables, : leaves - 1]),
                 float(met[..., tables - 1].mean()),
                 float(scanned),
                 hashing + trial.query_rows * trial.pool_rows * scanned,

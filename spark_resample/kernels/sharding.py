@@ -51,9 +51,7 @@ class ShardPlan:
         )
         answers = np.append(pool_parts, 0)[visited].sum(axis=1)
         merge_bytes = queries.rows * (queries.row_bytes + answers * answer_bytes)
-        district, merge_parts = _cut(
-            _by_cell(queries.cells[:, :1], merge_bytes, cells), limits.SHARD_MERGE_BYTES
-        )
+        district, merge_parts = _cut(_by_cell(queries.cells[:, :1], merge_bytes, cells), limits.SHARD_MERGE_BYTES)
         return cls(region, pool_parts, np.ceil(query_parts).astype(np.int64), district, merge_parts)
 
     @property

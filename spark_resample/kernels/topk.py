@@ -27,9 +27,7 @@ def nearest(queries: Space, pool: Space, k: int) -> tuple[Ints, Floats]:
     return search.settle()
 
 
-def nearest_in_cells(
-    queries: Space, query_cells: Array, pool: Space, pool_cells: Array, k: int
-) -> tuple[Ints, Floats]:
+def nearest_in_cells(queries: Space, query_cells: Array, pool: Space, pool_cells: Array, k: int) -> tuple[Ints, Floats]:
     """As `nearest`, among the pool rows that share a cell with the query. Cell -1 is no cell."""
     search = _Search(queries, pool, k)
     members = {cell: at // pool_cells.shape[1] for cell, at in groups(pool_cells.ravel())}
@@ -60,9 +58,7 @@ def best_pairs(query: Ints, member: Ints, distance: Floats, queries: int, k: int
     """Each query's k best distinct members by (distance, member), from pairs in any order."""
     # One sort of packed words (query, the distance's leading bits, position) orders all but near ties.
     query_bits, position_bits = queries.bit_length(), len(query).bit_length()
-    packed = (
-        query << (63 - query_bits) | distance.view(np.int64) >> (query_bits + position_bits) << position_bits
-    )
+    packed = query << (63 - query_bits) | distance.view(np.int64) >> (query_bits + position_bits) << position_bits
     packed |= np.arange(len(query))
     packed.sort()
     order = packed & ((1 << position_bits) - 1)

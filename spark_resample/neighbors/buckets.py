@@ -36,9 +36,7 @@ def search_buckets(
     work = _Work(router, plan, k, width, with_features)
     to_search = Exchange(plan.search_shards, [width + router.probes // 2 + 1, width + router.copies // 2])
     to_merge = Exchange(plan.merge_shards, [width, neighbor_width, 1 + 2 * k])
-    sent = to_search.send(
-        queries.stream().flat_map(work.place_queries), pool.stream().flat_map(work.place_pool)
-    )
+    sent = to_search.send(queries.stream().flat_map(work.place_queries), pool.stream().flat_map(work.place_pool))
     answers = to_search.relay(sent, work.search, to_merge)
     if keep:
         answers = pool.staging.keep(answers, now=True)
@@ -71,9 +69,7 @@ class _Work:
             cells = self.router.query_cells(points)
             address = 2 * self.plan.merge_shard(points.key, cells) + 1
             for shard, rows, own in self.plan.place_queries(points.key, cells):
-                yield Parcel(
-                    shard, _QUERIES, np.hstack([points.words[rows], own.view(np.int64), address[rows, None]])
-                )
+                yield Parcel(shard, _QUERIES, np.hstack([points.words[rows], own.view(np.int64), address[rows, None]]))
                 address[rows] &= ~1
 
     def search(self, shard: list[Ints]) -> Iterator[Parcel]:
@@ -86,9 +82,7 @@ class _Work:
             own = hoods[rows]
             neighbors = own.neighbors()
             yield Parcel(target, _QUERIES, own.queries.words[asked[rows, -1] & 1 == 1])
-            yield Parcel(
-                target, _POOL, (neighbors if self.with_features else neighbors.without_slots()).words
-            )
+            yield Parcel(target, _POOL, (neighbors if self.with_features else neighbors.without_slots()).words)
             yield Parcel(target, _EDGES, own.edges())
 
     def _split(self, words: Ints) -> tuple[Points, Array]:
@@ -120,8 +114,6 @@ def _pool_load(pool: PointSet, k: int, router: Router) -> Load:
     sample, weights = _load_sample(pool)
     # Each chunk passes on only k + 1 rows of an identical vector.
     chunks = pool.tasks + 2 * pool.bytes // limits.CHUNK_BYTES
-    _, vector, copies = np.unique(
-        router.metric.space(sample).identity(), return_inverse=True, return_counts=True
-    )
+    _, vector, copies = np.unique(router.metric.space(sample).identity(), return_inverse=True, return_counts=True)
     weights = np.where(copies[vector] > 1, np.minimum(weights, (k + 1) * chunks / copies[vector]), weights)
     return Load(router.pool_cells(sample), weights, pool.row_bytes + 4 * router.copies)

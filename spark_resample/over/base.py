@@ -111,15 +111,11 @@ class Oversampling:
     def quotas(self, seeds: PointSet) -> Quotas:
         """Each class's new rows, shared exactly among its seeds in proportion to their weights."""
         shares = {
-            label: Shares.of(
-                {w: rows for (c, w), rows in seeds.counts.items() if c == label}, self.needed[label]
-            )
+            label: Shares.of({w: rows for (c, w), rows in seeds.counts.items() if c == label}, self.needed[label])
             for label in seeds.sizes
         }
         open_quotas = Quotas(shares, {}, self.table.salt("quotas"))
-        contests = {
-            label: (share.candidates, share.winners) for label, share in shares.items() if share.winners
-        }
+        contests = {label: (share.candidates, share.winners) for label, share in shares.items() if share.winners}
 
         def tied(rows: Points) -> Points:
             return rows[open_quotas.tied(rows)]

@@ -16,9 +16,7 @@ FAMILIES = [calibrate_kmeans, calibrate_projection]
 def trial_on(pool, queries, k=5):
     index = nearest(Space.plain(queries), Space.plain(pool), k)[0]
     used, index = np.unique(index, return_inverse=True)
-    return Trial(
-        pool[: len(pool) // 2], len(pool), len(pool), queries, pool[used], index.reshape(-1, k), 0.95, 1
-    )
+    return Trial(pool[: len(pool) // 2], len(pool), len(pool), queries, pool[used], index.reshape(-1, k), 0.95, 1)
 
 
 def search(hasher, queries, pool, k=5):

@@ -1,0 +1,3 @@
+from spark_resample.cli.main import main
+
+main()

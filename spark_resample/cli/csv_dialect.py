@@ -1,0 +1,118 @@
+"""The separator and the header of a CSV input, and its rows as text.
+
+The header is the first line that names the label, which settles the separator and any title above it.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
+
+from spark_resample.errors import ResampleError, closest
+
+_HEAD_LINES = 50
+_SEPARATORS = ",;\t|"
+_UNDECODED = "[\ufffd\x00]"
+_NOT_UTF8 = (
+    "The CSV input is not UTF-8. Name its encoding, as in --read-option encoding=ISO-8859-1 (or UTF-16), "
+    "or save it as UTF-8."
+)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    header: list[str]
+    above: list[list[str]]  # the records before the header
+
+    @property
+    def names(self) -> list[str]:
+        return [name.strip() or f"_c{position}" for position, name in enumerate(self.header)]
+
+
+def read_cells(spark: SparkSession, path: str, label: str, given: Mapping[str, str]) -> tuple[DataFrame, Dialect]:
+    """The data rows as text columns ``c0``, ``c1``, ..., without titles and blank rows."""
+    options = {name.lower(): value for name, value in given.items()}
+    if options.get("header", "true").lower() != "true":
+        raise ResampleError("A CSV input needs a header line that names its columns. Add one.")
+    for alias, name in (("delimiter", "sep"), ("charset", "encoding")):
+        if alias in options:
+            options[name] = options.pop(alias)
+    is_recoded = "encoding" in options
+    if is_recoded:
+        as_lines = {"encoding": options["encoding"], "sep": "\x01", "quote": "", "multiLine": "true"}
+        lines = spark.read.schema("value string").options(**as_lines).csv(path)
+    else:
+        lines = spark.read.text(path)
+    dialect = _find_dialect([row.value or "" for row in lines.head(_HEAD_LINES)], label, options)
+
+    # Only without quoted line breaks can Spark split one file among tasks.
+    quote = options.get("quote", '"')
+    is_open = (F.length("value") - F.length(F.translate("value", quote, ""))) % 2 == 1
+    is_multiline = is_recoded or not lines.where(is_open).isEmpty()
+    aliases = [f"c{position}" for position in range(len(dialect.header))]
+    schema = StructType([StructField(name, StringType()) for name in (*aliases, "ragged")])
+    defaults = {"escape": '"', "multiline": str(is_multiline), "columnnameofcorruptrecord": "ragged"}
+    fixed = {"sep": dialect.separator, "header": "false", "inferschema": "false", "mode": "PERMISSIVE"}
+    cells = spark.read.schema(schema).options(**(defaults | options | fixed)).csv(path)
+
+    # Spark can't skip lines, so the header and what is above it are known by their text, in every file.
+    joined = F.expr(f"concat_ws('', {', '.join(aliases)})")
+    texts = ["".join(record[: len(aliases)]) for record in (*dialect.above, dialect.header)]
+    bare = F.translate(joined, f"\ufeff\t\r\n {quote}", "")
+    cells = cells.where(
+        ~bare.isin(["", *(text.translate(dict.fromkeys(map(ord, f"\t\r\n {quote}"))) for text in texts)])
+    )
+    _refuse_damage(cells, dialect, label, is_recoded)
+    return cells.select(*aliases), dialect
+
+
+def _find_dialect(lines: list[str], label: str, options: Mapping[str, str]) -> Dialect:
+    text = "\n".join(lines).removeprefix("\ufeff")
+    if not text.strip():
+        raise ResampleError("The CSV input is empty.")
+    separators = options.get("sep", _SEPARATORS).replace("\\t", "\t")
+    widest: list[str] = []
+    for separator in separators:
+        quote = options.get("quote") or '"'
+        records = list(csv.reader(io.StringIO(text, newline=""), delimiter=separator, quotechar=quote))
+        for position, record in enumerate(records):
+            cells = [cell.strip().lower() for cell in record]
+            if label.lower() in cells and len(cells) > 1:
+                return Dialect(separator, record, records[:position])
+        widest = max(widest, *records, key=lambda record: sum(map(bool, record)))
+    if "\x00" in text or "\ufffd" in text:
+        raise ResampleError(_NOT_UTF8)
+    raise ResampleError(
+        f"label_col: no header in the first {_HEAD_LINES} lines has a column {label!r}. The closest are "
+        f"{closest(label, widest)}. Check --label-col, or give the separator with --read-option sep=X."
+    )
+
+
+def _refuse_damage(cells: DataFrame, dialect: Dialect, label: str, is_recoded: bool) -> None:
+    aliases = cells.columns[:-1]
+    joined = F.expr(f"concat_ws(' ', {', '.join(aliases)})")
+    undecoded = F.lit(False) if is_recoded else joined.rlike(_UNDECODED)
+    # Another file's header, with the columns in another order.
+    tidy = F.expr(f"transform(array({', '.join(aliases)}), cell -> lower(trim(cell)))")
+    named = F.array(*(F.lit(name.strip().lower()) for name in dialect.header if name.strip()))
+    is_header = F.when(F.lower(joined).contains(label.lower()), F.size(F.array_except(named, tidy)) == 0)
+    damaged = cells.select(undecoded.alias("undecoded"), is_header.alias("is_header"), "ragged", joined)
+    row = damaged.where("undecoded OR is_header OR ragged IS NOT NULL").head()
+    if row is None:
+        return
+    if row.undecoded:
+        raise ResampleError(_NOT_UTF8)
+    if row.is_header:
+        raise ResampleError(f"The CSV files have different headers; one is {row[3][:200]!r}. Make them the same.")
+    raise ResampleError(
+        f"A CSV row doesn't have the header's {len(aliases)} fields: {row.ragged[:200]!r}. Quote any value "
+        f"that holds {dialect.separator!r}, and remove notes or totals. If quotes are escaped by a "
+        "backslash, add --read-option 'escape=\\'."
+    )

@@ -1,0 +1,149 @@
+"""Which CSV columns are numbers. Only the features and the label are parsed; the rest stay as typed."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_resample import limits
+from spark_resample.errors import ResampleError
+
+log = logging.getLogger("spark_resample")
+
+
+def _number(mark: str, group: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}([{group} \u00a0\u202f']\d{{3}})+)"
+    return rf"[+-]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+
+
+_DOT, _COMMA = _number(".", ","), _number(",", ".")
+# A cell is of the first kind that it matches.
+_KINDS = {
+    "code": r"0\d+|[+-]?\d{19,}",
+    "integer": r"[+-]?\d+",
+    "dot": rf"(?!({_COMMA})$){_DOT}",
+    "comma": rf"(?!({_DOT})$){_COMMA}",
+    "either": rf"(?=.*[.,]){_DOT}",
+    "real": rf"{_DOT}|[+-]?(?i:inf|infinity)",
+    "boolean": "(?i:true|false)",
+}
+
+Seen = dict[str, tuple[int, str]]  # by kind of cell: how many, and an example
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns by position."""
+
+    label: int
+    named_features: frozenset[int]
+    possible_features: frozenset[int]  # features if they turn out to hold numbers
+
+
+def parse_numbers(
+    cells: DataFrame,
+    names: Sequence[str],
+    roles: Roles,
+    separator: str,
+    decimal: str | None,
+    missing: list[str],
+) -> tuple[DataFrame, str]:
+    """The table under its own names, and its decimal mark."""
+    positions = sorted({roles.label, *roles.named_features, *roles.possible_features})
+    seen = _survey(cells, positions, missing)
+    numeric = [p for p in positions if _is_numeric(names[p], seen[p], p, roles)]
+    decimal = decimal or _decimal_mark({names[p]: seen[p] for p in numeric}, separator)
+    typed = {p: _parse(_present(F.col(f"c{p}"), missing), names[p], seen[p], decimal) for p in numeric}
+    for position in roles.named_features - typed.keys():
+        typed[position] = _present(F.col(f"c{position}"), missing).cast("boolean")
+    if roles.label not in typed:
+        typed[roles.label] = _present(F.col(f"c{roles.label}"), missing)
+        _refuse_spellings(cells.select(typed[roles.label]), names[roles.label])
+    return cells.select(*(typed.get(p, F.col(f"c{p}")) for p in range(len(names)))).toDF(*names), decimal
+
+
+def _present(cell: Column, missing: list[str]) -> Column:
+    text = F.btrim(cell, F.lit(" \t\r\u00a0"))
+    return F.when(~F.lower(text).isin(["", *(mark.lower() for mark in missing)]), text)
+
+
+def _survey(cells: DataFrame, positions: list[int], missing: list[str]) -> dict[int, Seen]:
+    listed = cells.selectExpr(f"posexplode(array({', '.join(f'c{p}' for p in positions)})) AS (at, cell)")
+    listed = listed.select("at", _present(F.col("cell"), missing).alias("cell")).where("cell IS NOT NULL")
+    kind = F.coalesce(
+        *(F.when(F.col("cell").rlike(f"^({pattern})$"), name) for name, pattern in _KINDS.items()),
+        F.lit("text"),
+    )
+    seen: dict[int, Seen] = defaultdict(dict)
+    for at, name, count, example in (
+        listed.groupBy("at", kind).agg(F.count("*"), F.min(F.substring("cell", 1, 60))).collect()
+    ):
+        seen[positions[at]][name] = count, example
+    return seen
+
+
+def _is_numeric(name: str, seen: Seen, position: int, roles: Roles) -> bool:
+    words = [seen[kind] for kind in ("text", "boolean") if kind in seen]
+    is_named = position in roles.named_features
+    if is_named and seen.keys() == {"boolean"}:
+        return False
+    if not is_named and 2 * sum(count for count, _ in words) >= sum(count for count, _ in seen.values()):
+        if position != roles.label and seen.keys() - {"text", "boolean"}:
+            log.warning("Column %r is mostly text, such as %r, so it is not a feature.", name, words[0][1])
+        return False
+    if "code" in seen and not is_named:
+        if position != roles.label:
+            log.warning("Column %r holds codes such as %r, so it is not a feature.", name, seen["code"][1])
+        return False
+    if words and position == roles.label:
+        log.warning("The label %r holds numbers, but also %r, which is taken as a class.", name, words[0][1])
+        return False
+    if words:
+        raise ResampleError(
+            f"Column {name!r} should hold numbers, but has text such as {words[0][1]!r} in {words[0][0]:,} rows. "
+            "Mend them, list the word in --na-values, or name the columns in --features-col and --categorical-cols."
+        )
+    return True
+
+
+def _decimal_mark(columns: dict[str, Seen], separator: str) -> str:
+    def example(kind: str) -> tuple[str, str] | None:
+        return next(((name, seen[kind][1]) for name, seen in columns.items() if kind in seen), None)
+
+    if example("dot"):
+        return "."
+    if example("comma"):
+        return ","
+    for name, seen in columns.items():
+        if "either" in seen and (separator == ";" or "," in seen["either"][1]):
+            raise ResampleError(
+                f"In column {name!r}, {seen['either'][1]!r} could have a decimal mark or a thousands "
+                "separator. Give the decimal mark with --decimal . or --decimal ,"
+            )
+    return "."
+
+
+def _parse(text: Column, name: str, seen: Seen, decimal: str) -> Column:
+    if foreign := seen.get("comma" if decimal == "." else "dot"):
+        raise ResampleError(
+            f"Column {name!r} holds {foreign[1]!r}, but the decimal mark is {decimal!r}. Use one mark in all "
+            "the features, and give it with --decimal if need be."
+        )
+    if seen.keys() <= {"integer"}:
+        return text.cast("long")
+    plain = F.translate(text, (".," if decimal == "." else ",.") + " \u00a0\u202f'", ".")
+    return plain.cast("double")
+
+
+def _refuse_spellings(labels: DataFrame, name: str) -> None:
+    spellings: dict[str, str] = {}
+    for (label,) in sorted(labels.toDF("label").dropna().distinct().head(limits.MAX_CLASSES + 1)):
+        if spellings.setdefault(label.lower(), label) != label:
+            raise ResampleError(
+                f"The label {name!r} holds both {spellings[label.lower()]!r} and {label!r}. Spell each class one way."
+            )

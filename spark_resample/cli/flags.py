@@ -1,0 +1,88 @@
+"""From the words of a command line to the keys of a job."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from spark_resample import __version__
+from spark_resample.cli.job import SETTINGS, read_job_file
+from spark_resample.cli.methods import METHODS, arguments_of, sampler_class
+from spark_resample.errors import ResampleError, closest
+
+_COMMANDS = ("run",)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ResampleError(f"{message}. See `{self.prog} --help`.")
+
+
+class _Option(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, found: argparse.Namespace, text: Any, flag: Any = None) -> None:
+        name, equals, value = text.partition("=")
+        if not equals:
+            parser.error(f"{flag} takes NAME=VALUE, not {text!r}")
+        setattr(found, self.dest, getattr(found, self.dest, {}) | {name: value})
+
+
+def parse_flags(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command, and the keys that the flags and any job file give."""
+    parser = _Parser(prog="spark-resample", description="Resample an imbalanced table on Spark.", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", metavar="METHOD", required=True)
+
+    def add_command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=summary, argument_default=argparse.SUPPRESS, allow_abbrev=False
+        )
+
+    for method in METHODS:
+        kind = sampler_class(method)
+        command = add_command(method, (kind.__doc__ or "").splitlines()[0])
+        for name in ("input", "output"):
+            command.add_argument(name, metavar=name.upper(), help=SETTINGS[name].metadata["help"])
+        _add_arguments(command, kind, list(arguments_of(kind)))
+        _add_settings(command, [name for name in SETTINGS if name not in ("input", "output")])
+    command = add_command("run", "Run the steps of a job file. Flags override its keys.")
+    command.add_argument("job", metavar="JOB.yaml")
+    _add_settings(command, list(SETTINGS))
+
+    if words and not words[0].startswith("-") and words[0] not in commands.choices:
+        known = [*METHODS, *_COMMANDS]
+        raise ResampleError(f"There is no method {words[0]!r}. The closest are {closest(words[0], known)}.")
+    texts = vars(parser.parse_args(words))
+    name = texts.pop("command")
+    if name == "run":
+        in_file = read_job_file(texts.pop("job"))
+        merged = {
+            k: in_file[k] | v for k, v in texts.items() if isinstance(v, dict) and isinstance(in_file.get(k), dict)
+        }
+        return name, in_file | texts | merged
+    return name, texts | {"method": name}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _add_arguments(command: argparse.ArgumentParser, kind: Any, names: Sequence[str]) -> None:
+    group = command.add_argument_group("the sampler")
+    for name in names:
+        default, doc = arguments_of(kind)[name].default, getattr(kind, name).doc.replace("%", "%%")
+        if default is False:
+            group.add_argument(_flag(name), action="store_true", help=doc)
+        else:
+            group.add_argument(_flag(name), metavar="X", help=doc if default is None else f"{doc} Default: {default}")
+
+
+def _add_settings(command: argparse.ArgumentParser, names: Sequence[str]) -> None:
+    group = command.add_argument_group("reading, writing and Spark")
+    for name in names:
+        about = SETTINGS[name].metadata
+        forms: dict[type, dict[str, Any]] = {
+            bool: {"action": "store_true"},
+            dict: {"action": _Option, "metavar": "NAME=VALUE"},
+            list: {"metavar": "A,B"},
+            str: {"metavar": "|".join(about["choices"]) or "X"},
+        }
+        group.add_argument(_flag(name), help=about["help"], **forms[about["kind"]])

@@ -1,0 +1,105 @@
+"""Paths and table names: what is there, in which format, and whether two of them overlap."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+
+import pyspark
+from pyspark.errors import AnalysisException
+from pyspark.sql import SparkSession
+
+from spark_resample.errors import ResampleError
+
+LAKEHOUSE = ("delta", "iceberg")
+
+_SUFFIXES = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".parquet": "parquet",
+    ".orc": "orc",
+    ".json": "json",
+    ".jsonl": "json",
+}
+
+
+@dataclass(frozen=True)
+class Location:
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def table(self) -> str | None:
+        return self.text.removeprefix("table:") if self.text.startswith("table:") else None
+
+    @property
+    def format_by_name(self) -> str | None:
+        suffixes = [] if self.table else PurePosixPath(self.text.lower()).suffixes[-2:]
+        return next((_SUFFIXES[suffix] for suffix in reversed(suffixes) if suffix in _SUFFIXES), None)
+
+    def contains(self, other: Location) -> bool:
+        """Whether the other is this place, or lies inside it. This one may be a glob."""
+        if self.table or other.table:
+            return self.text.lower() == other.text.lower()
+        outer, inner = self._parts(), other._parts()
+        return len(outer) <= len(inner) and all(
+            pattern == part or fnmatchcase(part, pattern) for pattern, part in zip(outer, inner, strict=False)
+        )
+
+    def _parts(self) -> tuple[str, ...]:
+        address = urlsplit(self.text)
+        if address.scheme in ("", "file"):
+            return "file", "", *Path(address.path if address.scheme else self.text).resolve().parts
+        return address.scheme, address.netloc, *PurePosixPath(posixpath.normpath(address.path or "/")).parts
+
+    def exists(self, spark: SparkSession) -> bool:
+        return spark.catalog.tableExists(self.table) if self.table else _files(spark, self.text) is not None
+
+    def format_found(self, spark: SparkSession) -> str | None:
+        """The format of what is there now."""
+        if self.table:
+            described = spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": self.table}).collect()
+            providers = [row.data_type.lower() for row in described if row.col_name == "Provider"]
+            return providers[-1] if providers else None
+        # Read as plain Parquet, these two would give deleted rows back.
+        if _files(spark, f"{self.text}/_delta_log") is not None:
+            return "delta"
+        if _files(spark, f"{self.text}/metadata/*.metadata.json"):
+            return "iceberg"
+        files = _files(spark, self.text)
+        return Location(files[0]).format_by_name if files else None
+
+
+def _files(spark: SparkSession, path: str) -> list[str] | None:
+    """The data files at a path, or None if there is no such path. This works on Spark Connect too."""
+    try:
+        return sorted(spark.read.format("binaryFile").option("recursiveFileLookup", True).load(path).inputFiles())
+    except AnalysisException as failure:
+        if "PATH_NOT_FOUND" in str(failure):
+            return None
+        raise
+
+
+def require_connector(spark: SparkSession, file_format: str | None) -> None:
+    if file_format not in LAKEHOUSE:
+        return
+    try:
+        spark.read.format(file_format).load().schema  # noqa: B018
+    except Exception as failure:  # with the connector it fails too, for want of a path
+        if "DATA_SOURCE_NOT_FOUND" in str(failure) or "ClassNotFoundException" in str(failure):
+            raise ResampleError(missing_connector(file_format)) from None
+
+
+def missing_connector(file_format: str) -> str:
+    line = ".".join(pyspark.__version__.split(".")[:2])
+    if line == "3.5":
+        delta, iceberg = "delta-spark_2.12:3.3.2", "iceberg-spark-runtime-3.5_2.12:1.10.0"
+    else:
+        delta, iceberg = f"delta-spark_{line}_2.13:VERSION", f"iceberg-spark-runtime-{line}_2.13:VERSION"
+    package = f"io.delta:{delta}" if file_format == "delta" else f"org.apache.iceberg:{iceberg}"
+    return f"Spark has no {file_format} connector. Add --packages {package}, with a release built for Spark {line}."

@@ -1,0 +1,115 @@
+"""Samplers by their command-line names, and their arguments from text."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+import spark_resample
+from spark_resample.errors import ResampleError, closest
+
+if TYPE_CHECKING:
+    from spark_resample.base.sampler import Sampler
+
+METHODS = {
+    "smote": "SMOTE",
+}
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def sampler_class(method: str) -> type[Sampler]:
+    name = method.lower().replace("_", "-")
+    if name not in METHODS:
+        raise ResampleError(f"There is no method {method!r}. The closest are {closest(method, METHODS)}.")
+    return getattr(spark_resample, METHODS[name])
+
+
+def arguments_of(kind: type[Sampler]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind).parameters
+
+
+def build_sampler(method: str, texts: Mapping[str, Any]) -> Sampler:
+    """`texts` holds strings, and lists and dicts of them, from flags or from a job file."""
+    kind = sampler_class(method)
+    known = arguments_of(kind)
+    values = {}
+    for name, text in texts.items():
+        if name not in known:
+            raise ResampleError(f"{method} has no argument {name!r}. The closest are {closest(name, known)}.")
+        is_unset = text in ("", "~", "null") and known[name].default is None
+        if not is_unset:
+            values[name] = _PARSERS.get(name, _by_annotation(str(known[name].annotation)))(text)
+    return kind(**values)
+
+
+def scalar(text: Any) -> Any:
+    """A number if the text is one. Anything else goes on as it is, for the argument's check to refuse."""
+    if isinstance(text, str):
+        for convert in (int, float):
+            try:
+                return convert(text)
+            except ValueError:
+                continue
+    return text
+
+
+def boolean(text: Any) -> Any:
+    return _BOOLEANS.get(text.lower(), text) if isinstance(text, str) else text
+
+
+def names(text: Any) -> Any:
+    return [name.strip() for name in text.split(",") if name.strip()] if isinstance(text, str) else text
+
+
+def _inline(text: Any) -> Any:
+    """A flag can hold what a job file would: ``{a: 1}`` or ``[a, b]``."""
+    if not (isinstance(text, str) and text.lstrip().startswith(("{", "["))):
+        return text
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError:
+        raise ResampleError(f"{text!r} is not of the form {{name: value, ...}} or [value, ...].") from None
+
+
+def _choice(text: Any) -> Any:
+    return text.lower() if isinstance(text, str) else text
+
+
+def _by_annotation(annotation: str) -> Callable[[Any], Any]:
+    if annotation == "bool":
+        return boolean
+    if annotation.startswith("tuple"):
+        return lambda text: [scalar(item) for item in names(_inline(text))]
+    if annotation.startswith("Literal"):
+        return _choice
+    return scalar if re.match(r"int|float", annotation) else lambda text: text
+
+
+def _strategy(text: Any) -> Any:
+    value = _inline(text)
+    if isinstance(value, dict):
+        return {label: scalar(count) for label, count in value.items()}
+    return scalar(re.sub("not[-_]", "not ", value.lower())) if isinstance(value, str) else value
+
+
+def _neighbors(text: Any) -> Any:
+    value = _inline(text)
+    if not isinstance(value, dict):
+        return _choice(value)
+    known = inspect.signature(spark_resample.LSH).parameters
+    for name in value.keys() - known:
+        raise ResampleError(f"neighbors has no setting {name!r}. It has {closest(name, known)}.")
+    return spark_resample.LSH(**{name: scalar(_choice(item)) for name, item in value.items()})
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "features_col": lambda text: names(_inline(text)),
+    "categorical_cols": lambda text: names(_inline(text)),
+    "sampling_strategy": _strategy,
+    "neighbors": _neighbors,
+}
