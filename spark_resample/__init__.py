@@ -9,6 +9,10 @@ from spark_resample.errors import ResampleError, ResampleWarning
 if TYPE_CHECKING:
     from spark_resample.base.report import Report, Result
     from spark_resample.neighbors.options import LSH
+    from spark_resample.over.adasyn import ADASYN
+    from spark_resample.over.bn_smote import BNSMOTE
+    from spark_resample.over.borderline_smote import BorderlineSMOTE
+    from spark_resample.over.random_over_sampler import RandomOverSampler
     from spark_resample.over.smote import SMOTE
 
 __version__ = "0.1.0"
@@ -19,11 +23,19 @@ _MODULES = {
     "Report": "base.report",
     "Result": "base.report",
     "SMOTE": "over.smote",
+    "BorderlineSMOTE": "over.borderline_smote",
+    "ADASYN": "over.adasyn",
+    "BNSMOTE": "over.bn_smote",
+    "RandomOverSampler": "over.random_over_sampler",
 }
 
 __all__ = [
+    "ADASYN",
+    "BNSMOTE",
     "LSH",
     "SMOTE",
+    "BorderlineSMOTE",
+    "RandomOverSampler",
     "Report",
     "ResampleError",
     "ResampleWarning",

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 METHODS = {
     "smote": "SMOTE",
+    "borderline-smote": "BorderlineSMOTE",
+    "adasyn": "ADASYN",
+    "bn-smote": "BNSMOTE",
+    "random-over": "RandomOverSampler",
 }
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

@@ -27,7 +27,7 @@ class Journal:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        """Log, time and label the Spark jobs of one stage. Stages don't nest."""
+        """Log, time and label the Spark jobs of one stage. Stages of one name add up; they don't nest."""
         log.info("%s: %s", self.title, name)
         start = time.perf_counter()
         with job_description(self.spark, f"{self.title}: {name}"):

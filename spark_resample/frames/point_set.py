@@ -77,11 +77,11 @@ class PointSet:
         """Stage other points of the same table: by default, no more than this set has."""
         return PointSet.stage(blocks, self.slots, len(self) if at_most is None else at_most, self.staging)
 
-    def derive_distinct(self, blocks: Stream[Points]) -> PointSet:
-        """Stage some of this set's points, which the stream may give many times each."""
-        shards = -(-8 * self.bytes // limits.SHARD_POOL_BYTES)
-        dealt = deal(blocks.map(Points.distinct), self.slots, shards, salt_of("distinct"))
-        return self.derive(dealt.map(Points.distinct))
+    def derive_distinct(self, blocks: Stream[Points], at_most: int) -> PointSet:
+        """Stage some of this set's points, which the stream gives many times each and `at_most` in all."""
+        shards = -(-min(at_most, 16 * len(self)) * self.row_bytes // limits.SHARD_MERGE_BYTES)
+        dealt = deal(blocks, self.slots, max(shards, 1), salt_of("distinct"))
+        return self.derive(dealt.map(Points.distinct), min(at_most, len(self)))
 
     def __len__(self) -> int:
         return sum(self.counts.values())
@@ -101,6 +101,10 @@ class PointSet:
         for (label, _), count in self.counts.items():
             sizes[label] += count
         return sizes
+
+    def histogram(self, label: int) -> dict[int, int]:
+        """One class's rows by weight."""
+        return {weight: rows for (own, weight), rows in self.counts.items() if own == label}
 
     def of_classes(self, labels: Collection[int]) -> PointSet:
         subset = self._where("label", lambda points: points.label, labels, 0)

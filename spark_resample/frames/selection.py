@@ -1,13 +1,16 @@
 """Exactly n rows of each group, by keyed draw, without sorting the group."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_resample.errors import ResampleError
 from spark_resample.frames import expressions as sql
-from spark_resample.kernels.draws import HIGHEST, LOWEST, cutoff_for
+from spark_resample.frames.point_set import PointSet
+from spark_resample.kernels.draws import HIGHEST, LOWEST, cutoff_for, draw
+from spark_resample.kernels.points import Points
 
 _DEVIATIONS = 8
 
@@ -50,3 +53,15 @@ def find_cutoffs(rows: DataFrame, wanted: Mapping[int, tuple[int, int]], salt: i
 
 def is_selected(cutoffs: Mapping[int, int], group: str, salt: int) -> str:
     return f"coalesce({sql.draw_of('key', salt)} <= {by_group(cutoffs, group)}, false)"
+
+
+def find_point_cutoffs(
+    points: PointSet, eligible: Callable[[Points], Points], wanted: Mapping[int, tuple[int, int]], salt: int
+) -> dict[int, int]:
+    """As `find_cutoffs`, among the eligible points of each class."""
+    if points.held is None:
+        keys = points.stream().map(eligible).longs(lambda rows: (rows.label, rows.key), "grp", "key")
+        return find_cutoffs(keys, wanted, salt)
+    rows = eligible(points.held)
+    draws = draw(rows.key, salt)
+    return {label: int(np.sort(draws[rows.label == label])[:n][-1]) for label, (_, n) in wanted.items() if n}

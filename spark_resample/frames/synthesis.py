@@ -32,18 +32,19 @@ _FIXED_WIDTH = (T.NumericType, T.BooleanType, T.DateType, T.TimestampType, T.Tim
 def synthesize(
     table: Table,
     segments: Stream[Segments],
-    classes: Collection[int],
+    seed_classes: Collection[int],
+    partner_classes: Collection[int],
     new_rows: int,
     edges: int,
-    reach: float,
+    reach: float = 1.0,
 ) -> DataFrame:
     """The rows on the segments, up to `reach` of the way along. `edges` bounds the distinct segments."""
     layout = table.layout
     rows = segments.frame(partial(_batch, layout), _schema(layout))
     rows = spread(rows, table, new_rows, edges, "stream")
-    rows = _join_seeds(rows, table, classes)
-    rows = _join_partners(rows, table, classes, any_class=reach < 1)
-    rows = _look_up_categories(rows, table, classes)
+    rows = _join_seeds(rows, table, seed_classes)
+    rows = _join_partners(rows, table, partner_classes)
+    rows = _look_up_categories(rows, table, seed_classes)
     rows = rows.selectExpr("*", "explode(sequence(1L, n)) serial").selectExpr(
         "*", f"shiftrightunsigned(xxhash64(stream, serial), 11) * {reach * 2.0**-53}D u"
     )
@@ -52,17 +53,17 @@ def synthesize(
     return as_new_rows(rows, table, values, "partner_id")
 
 
-def spread(rows: DataFrame, table: Table, new_rows: int, sources: int, key: str) -> DataFrame:
+def spread(rows: DataFrame, table: Table, new_rows: int, sources: int, *keys: str) -> DataFrame:
     """Share out rows that will each grow into many, so that a few tasks don't write them all."""
     row_bytes = 8 * (len(table.columns.all) + len(table.layout.slots))
     tasks = -(-new_rows * row_bytes // limits.TASK_OUTPUT_BYTES)
-    return rows.repartition(tasks, key) if tasks > 1 and new_rows > 4 * sources else rows
+    return rows.repartition(tasks, *keys) if tasks > 1 and new_rows > 4 * sources else rows
 
 
-def as_new_rows(rows: DataFrame, table: Table, values: dict[Col, str | Column], partner_id: str) -> DataFrame:
+def as_new_rows(rows: DataFrame, table: Table, values: dict[Col, str | Column], partner_id: str | Column) -> DataFrame:
     """Seed rows in the columns of the result, with `values` in place of their own."""
     columns, added = table.columns, table.added_columns
-    marks = {IS_SYNTHETIC: "true"}
+    marks: dict[str, str | Column] = {IS_SYNTHETIC: "true"}
     if columns.id is not None:
         values = values | {columns.id: F.lit(None).cast(columns.id.type)}
         if table.options.columns.provenance:
@@ -118,11 +119,11 @@ def _join_seeds(rows: DataFrame, table: Table, classes: Collection[int]) -> Data
     return _join(rows, "seed", table, classes, fetched)
 
 
-def _join_partners(rows: DataFrame, table: Table, classes: Collection[int], any_class: bool) -> DataFrame:
+def _join_partners(rows: DataFrame, table: Table, classes: Collection[int]) -> DataFrame:
     fetched = {f"p{feature.start}": feature.col for feature in table.layout.features if _clamped(feature)}
     if table.columns.id is not None and table.options.columns.provenance:
         fetched["partner_id"] = table.columns.id
-    return _join(rows, "partner", table, table.classes if any_class else classes, fetched)
+    return _join(rows, "partner", table, classes, fetched)
 
 
 def _join(rows: DataFrame, on: str, table: Table, classes: Collection[int], fetched: dict[str, Col]) -> DataFrame:

@@ -36,6 +36,12 @@ def towards_neighbors(hoods: Neighborhoods, quotas: Ints, metric: Metric, salt: 
         yield from _segments(seeds, seed, hoods.pool, hoods.index[seed, pick], count, stream, metric)
 
 
+def towards_any(group: Points, quotas: Ints, metric: Metric, salt: int) -> Iterator[Segments]:
+    """Each new row heads for any other row of the group, and keeps its seed's categories."""
+    for seed, pick, count, stream in _picks(group.key, quotas, np.full(len(group), len(group) - 1), salt):
+        yield from _segments(group, seed, group, pick + (pick >= seed), count, stream, metric)
+
+
 def vote(hoods: Neighborhoods, metric: Metric) -> Points:
     """The queries, with the commonest categories among their neighbours of the same class.
 

@@ -60,6 +60,14 @@ class NeighborSearch:
                 return Stream.of(pool.spark, send_queries(queries.whole(), pool, k, router))
             return search_buckets(queries, pool, k, router, with_features, keep)
 
+    def union_of_nearest(self, queries: PointSet, pool: PointSet, k: int, purpose: str) -> PointSet:
+        """The pool rows that are among any query's k nearest."""
+        if not queries or not pool:
+            return pool.of_classes(())
+        hoods = self.nearest(queries, pool, k, purpose, with_features=True)
+        with self.table.journal.stage(f"finding {purpose}"):
+            return pool.derive_distinct(hoods.map(Neighborhoods.neighbors), len(queries) * k)
+
     def _choose(
         self, sides: Sides, queries: PointSet, pool: PointSet, k: int, purpose: str
     ) -> tuple[Router, dict[str, Any]]:

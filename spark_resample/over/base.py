@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_resample.base import arguments as check
@@ -15,12 +14,11 @@ from spark_resample.base.sampler import ReachesCounts, UsesNeighbors
 from spark_resample.base.strategy import Classes
 from spark_resample.errors import ResampleError
 from spark_resample.frames.point_set import PointSet
-from spark_resample.frames.selection import find_cutoffs
+from spark_resample.frames.selection import find_point_cutoffs
 from spark_resample.frames.synthesis import synthesize
 from spark_resample.frames.table import Table
-from spark_resample.kernels.draws import draw
+from spark_resample.kernels.arrays import Ints, Mask
 from spark_resample.kernels.neighborhoods import Neighborhoods
-from spark_resample.kernels.points import Points
 from spark_resample.kernels.quotas import Quotas, Shares
 from spark_resample.kernels.segments import Segments, towards_neighbors
 from spark_resample.neighbors.search import NeighborSearch
@@ -80,6 +78,20 @@ class Oversampling:
         """The valid rows of the classes that grow."""
         return self.points.of_classes(self.needed)
 
+    def weigh(self, k: int, weight: Callable[[Neighborhoods], Ints | Mask]) -> PointSet:
+        """The minority rows, each with a weight that follows from its k nearest in the whole table."""
+        hoods = self.search.nearest(self.minority, self.points, k, "the class border")
+        with self.table.journal.stage("finding the class border"):
+            return self.minority.derive(hoods.map(lambda block: block.queries.weighted(weight(block))))
+
+    def fall_back(self, served: Collection[int], k: int, reason: str) -> Iterator[DataFrame]:
+        """Plain SMOTE for the classes in which no row qualified as a seed."""
+        unserved = [label for label in self.needed if label not in served]
+        for label in unserved:
+            self.table.journal.warn(f"Class {self.table.labels[label]!r} has {reason}, so plain SMOTE was used.")
+        if unserved:
+            yield self.smote(self.points.of_classes(unserved), k)
+
     def smote(self, seeds: PointSet, k: int) -> DataFrame:
         """New rows between the seeds, as often as their weights say, and their k nearest of the same class."""
         for label in seeds.sizes:
@@ -106,26 +118,15 @@ class Oversampling:
         hoods = self.search.nearest(
             seeds, pool, k, "partners", within_class=within_class, with_features=True, keep=True
         )
-        return synthesize(self.table, hoods.flat_map(segments), classes, new_rows, len(seeds) * k, reach)
+        partners = classes if within_class else list(pool.sizes)
+        return synthesize(self.table, hoods.flat_map(segments), classes, partners, new_rows, len(seeds) * k, reach)
 
     def quotas(self, seeds: PointSet) -> Quotas:
         """Each class's new rows, shared exactly among its seeds in proportion to their weights."""
-        shares = {
-            label: Shares.of({w: rows for (c, w), rows in seeds.counts.items() if c == label}, self.needed[label])
-            for label in seeds.sizes
-        }
+        shares = {label: Shares.of(seeds.histogram(label), self.needed[label]) for label in seeds.sizes}
         open_quotas = Quotas(shares, {}, self.table.salt("quotas"))
         contests = {label: (share.candidates, share.winners) for label, share in shares.items() if share.winners}
 
-        def tied(rows: Points) -> Points:
-            return rows[open_quotas.tied(rows)]
-
-        if seeds.held is not None:
-            rows = tied(seeds.held)
-            draws = draw(rows.key, open_quotas.salt)
-            cutoffs = {c: int(np.sort(draws[rows.label == c])[n - 1]) for c, (_, n) in contests.items()}
-        else:
-            with self.table.journal.stage("choosing the seeds"):
-                keys = seeds.stream().map(tied).longs(lambda rows: (rows.label, rows.key), "grp", "key")
-                cutoffs = find_cutoffs(keys, contests, open_quotas.salt)
+        with self.table.journal.stage("choosing the seeds"):
+            cutoffs = find_point_cutoffs(seeds, lambda rows: rows[open_quotas.tied(rows)], contests, open_quotas.salt)
         return Quotas(shares, cutoffs, open_quotas.salt)

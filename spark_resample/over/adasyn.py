@@ -1,0 +1,78 @@
+"""ADASYN."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.kernels.quotas import Shares
+from spark_resample.neighbors.options import LSH
+from spark_resample.over.base import Interpolator, Oversampling
+
+
+class ADASYN(Interpolator):
+    """SMOTE in which a minority row seeds in proportion to the other classes' rows around it.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        How many nearest rows are counted, and how many of its own class a seed can head for.
+
+    The other arguments are common to the samplers: see docs/arguments.md.
+
+    References
+    ----------
+    He, Bai, Garcia and Li, "ADASYN: Adaptive Synthetic Sampling Approach for Imbalanced Learning", 2008.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("double(id) x", "int(id < 30 AND id % 3 > 0) label")
+    >>> ADASYN().run(df).report.after
+    {0: 80, 1: 80}
+    """
+
+    n_neighbors = Argument(check.neighbor_count, "The nearest rows that are counted, and that a seed can head for.")
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        label_col: str = "label",
+        features_col: str | Sequence[str] | None = None,
+        categorical_cols: str | Sequence[str] | None = None,
+        id_col: str | None = None,
+        sampling_strategy: str | float | Mapping[Any, int] = "auto",
+        sampling_rate: float | None = None,
+        scaling: Literal["none", "standard", "minmax"] = "none",
+        handle_invalid: Literal["keep", "skip", "error"] = "keep",
+        provenance: bool = False,
+        neighbors: Literal["auto", "exact", "lsh"] | LSH = "auto",
+        staging: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self._configure(locals())
+
+    def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]:
+        k = self._get(self.n_neighbors)
+        weighed = job.weigh(k, lambda hoods: hoods.strangers.sum(axis=1))
+        seeds = weighed.of_weights(range(1, k + 1))
+        job.table.journal.details["quotas"] = job.table.by_label(
+            (label, _spread(weighed.histogram(label), job.needed[label])) for label in seeds.sizes
+        )
+        if seeds:
+            yield job.smote(seeds, k)
+        yield from job.fall_back(seeds.sizes, k, "no row with a neighbour of another class")
+
+
+def _spread(rows_by_weight: Mapping[int, int], total: int) -> dict[str, Any]:
+    shares = Shares.of(rows_by_weight, total)
+    return {
+        "min": min(shares.base.values()),
+        "mean": total / sum(rows_by_weight.values()),
+        "max": max(base + (weight in shares.tied) for weight, base in shares.base.items()),
+        "rows_by_other_neighbors": [rows_by_weight.get(weight, 0) for weight in range(max(rows_by_weight) + 1)],
+    }

@@ -1,0 +1,88 @@
+"""Borderline-SMOTE."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.kernels.arrays import Ints
+from spark_resample.kernels.neighborhoods import Neighborhoods
+from spark_resample.neighbors.options import LSH
+from spark_resample.over.base import Interpolator, Oversampling
+
+_SAFE, _DANGER, _NOISE = range(3)
+_ZONES = {"safe": _SAFE, "danger": _DANGER, "noise": _NOISE}
+
+
+class BorderlineSMOTE(Interpolator):
+    """SMOTE from only the minority rows near the class border.
+
+    Parameters
+    ----------
+    k_neighbors : int, default=5
+        A new row heads for one of this many nearest rows.
+    m_neighbors : int, default=10
+        A row is in danger, and seeds, when at least half but not all of this many nearest rows are of other classes.
+    kind : {"borderline-1", "borderline-2"}, default="borderline-1"
+        Head for rows of the seed's class; or for rows of any class, but at most half way.
+
+    The other arguments are common to the samplers: see docs/arguments.md.
+
+    References
+    ----------
+    Han, Wang and Mao, "Borderline-SMOTE: A New Over-Sampling Method in Imbalanced Data Sets Learning", 2005.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("double(id) x", "int(id < 30 AND id % 3 > 0) label")
+    >>> BorderlineSMOTE().run(df).report.after
+    {0: 80, 1: 80}
+    """
+
+    k_neighbors = Argument(check.neighbor_count, "The nearest rows that a seed can head for.")
+    m_neighbors = Argument(check.neighbor_count, "The nearest rows that decide whether a row is in danger.")
+    kind = Argument(check.one_of("borderline-1", "borderline-2"), "borderline-1 or borderline-2.")
+
+    def __init__(
+        self,
+        *,
+        k_neighbors: int = 5,
+        m_neighbors: int = 10,
+        kind: Literal["borderline-1", "borderline-2"] = "borderline-1",
+        label_col: str = "label",
+        features_col: str | Sequence[str] | None = None,
+        categorical_cols: str | Sequence[str] | None = None,
+        id_col: str | None = None,
+        sampling_strategy: str | float | Mapping[Any, int] = "auto",
+        sampling_rate: float | None = None,
+        scaling: Literal["none", "standard", "minmax"] = "none",
+        handle_invalid: Literal["keep", "skip", "error"] = "keep",
+        provenance: bool = False,
+        neighbors: Literal["auto", "exact", "lsh"] | LSH = "auto",
+        staging: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self._configure(locals())
+
+    def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]:
+        k = self._get(self.k_neighbors)
+        zoned = job.weigh(self._get(self.m_neighbors), _zone)
+        job.table.journal.details["border"] = job.table.by_label(
+            (label, {name: zoned.counts.get((label, zone), 0) for name, zone in _ZONES.items()}) for label in job.needed
+        )
+        danger = zoned.of_weights([_DANGER])
+        if danger and self._get(self.kind) == "borderline-1":
+            yield job.smote(danger, k)
+        elif danger:
+            yield job.towards_nearest(danger, job.points, k, within_class=False, reach=0.5)
+        yield from job.fall_back(danger.sizes, k, "no row in danger")
+
+
+def _zone(hoods: Neighborhoods) -> Ints:
+    others, m = hoods.strangers.sum(axis=1), hoods.found.sum(axis=1)
+    return np.select([others == m, 2 * others >= m], [_NOISE, _DANGER], _SAFE)

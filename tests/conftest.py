@@ -1,0 +1,69 @@
+import os
+import sys
+
+import pytest
+
+from spark_resample import limits
+
+PLATFORMS = ("classic", "connect", "serverless")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--spark", choices=PLATFORMS, default="classic", help="serverless is Connect that refuses to cache")
+    parser.addoption("--digests", help="a JSON file in which platforms compare each sampler's rows")
+
+
+def refuse_caching(monkeypatch, frame_class):
+    def refuse(*_, **__):
+        raise RuntimeError("PERSIST TABLE is not supported on serverless compute.")
+
+    for name in ("persist", "cache", "checkpoint", "localCheckpoint"):
+        monkeypatch.setattr(frame_class, name, refuse, raising=False)
+
+
+@pytest.fixture(scope="session")
+def platform(request):
+    return request.config.getoption("--spark")
+
+
+@pytest.fixture(scope="session")
+def spark(platform, tmp_path_factory):
+    from pyspark.sql import SparkSession
+
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    settings = {
+        "spark.driver.memory": "3g",
+        # Short queries never repay the optimising compiler, which would take one of the cores.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseParallelGC",
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.sql.session.timeZone": "America/New_York",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    builder = SparkSession.builder.config(map=settings)
+    if platform != "classic" and (jars := os.environ.get("CONNECT_JARS")):
+        builder = builder.config("spark.jars", jars)
+    session = (builder.master("local[2]") if platform == "classic" else builder.remote("local[2]")).getOrCreate()
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        if platform == "serverless":
+            refuse_caching(monkeypatch, type(session.range(1)))
+        yield session
+    session.stop()
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Make a small table take the paths of a large one: staged, sharded, shuffled and joined."""
+
+    def shrink():
+        monkeypatch.setattr(limits, "HELD_BYTES", 0)
+        monkeypatch.setattr(limits, "BROADCAST_BYTES", 0)
+        monkeypatch.setattr(limits, "DIRECT_REDUCE_TASKS", 2)
+        monkeypatch.setattr(limits, "SHARD_POOL_BYTES", 24_000)
+        monkeypatch.setattr(limits, "SHARD_QUERY_BYTES", 120_000)
+        monkeypatch.setattr(limits, "SHARD_MERGE_BYTES", 300_000)
+        monkeypatch.setattr(limits, "TASK_OUTPUT_BYTES", 30_000)
+
+    return shrink

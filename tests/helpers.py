@@ -1,0 +1,89 @@
+import inspect
+import tempfile
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import spark_resample
+from spark_resample.base.sampler import TableSampler
+
+SAMPLERS = [
+    kind
+    for name in sorted(spark_resample.__all__)
+    if inspect.isclass(kind := getattr(spark_resample, name)) and issubclass(kind, TableSampler)
+]
+QUICK = {"n_splits": 4, "n_ants": 6, "n_iterations": 3, "n_clusters": 3}
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="spark-resample-tests-")
+
+
+def takes(kind, name):
+    return name in inspect.signature(kind).parameters
+
+
+def make(kind, **arguments):
+    """The sampler, with those of the arguments that it takes."""
+    return kind(**{name: value for name, value in (QUICK | arguments).items() if takes(kind, name)})
+
+
+def scratch_path():
+    return str(Path(tempfile.mkdtemp(dir=_SCRATCH.name)) / "table")
+
+
+def from_pandas(spark, table):
+    """Through Parquet, which Spark then reads with no Python worker."""
+    path = scratch_path()
+    table.to_parquet(path, index=False, coerce_timestamps="us")
+    return spark.read.parquet(path)
+
+
+def frame(spark, x, y):
+    x = np.asarray(x, dtype=float).reshape(len(y), -1)
+    return from_pandas(spark, pd.DataFrame({"id": range(len(y)), **{f"f{i}": c for i, c in enumerate(x.T)}, "label": y}))
+
+
+def blobs(counts, seed=0, gap=1.0, width=2):
+    y = np.repeat(np.arange(len(counts)), counts)
+    return np.random.default_rng(seed).normal(size=(len(y), width)) + gap * y[:, None], y
+
+
+def bag(rows):
+    """Rows as a multiset. repr tells NaN, -0.0 and the two forms of a vector apart."""
+    return Counter(repr([_exact(value) for value in row]) for row in rows)
+
+
+def _exact(value):
+    if hasattr(value, "toArray"):
+        return type(value).__name__, value.toArray().tolist()
+    return sorted(value.items()) if isinstance(value, dict) else value
+
+
+def digest(data):
+    """For tables too large to collect."""
+    renamed = data.toDF(*(f"c{i}" for i in range(len(data.columns))))
+    return tuple(renamed.selectExpr("count(*)", "sum(decimal(shiftright(xxhash64(string(struct(*))), 34)))").head())
+
+
+def resample(sampler, df):
+    """The result as pandas, and the report."""
+    with sampler.run(df) as result:
+        return pd.DataFrame(result.data.collect(), columns=result.data.columns), result.report
+
+
+def warned(report, text):
+    return any(text in warning for warning in report.warnings)
+
+
+@contextmanager
+def settings(spark, values):
+    before = {name: spark.conf.get(name) for name in values}
+    try:
+        for name, value in values.items():
+            spark.conf.set(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            spark.conf.set(name, value)

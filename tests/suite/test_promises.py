@@ -1,0 +1,141 @@
+import hashlib
+import json
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from pyspark.ml import Transformer
+from pyspark.ml.tuning import ParamGridBuilder
+from pyspark.sql import functions as F
+
+from spark_resample import LSH, ResampleError
+from spark_resample.over.base import OverSampler
+from tests.conftest import refuse_caching
+from tests.helpers import bag, blobs, frame, make, settings, takes, warned
+from tests.suite.conftest import COLUMNS
+
+
+def only_adds(kind):
+    return issubclass(kind, OverSampler) and not hasattr(kind, "_cleaner")
+
+
+def test_the_same_table_comes_out(kind, baseline, awkward):
+    run = baseline(kind)
+    assert run.schema == awkward.schema
+    before, after = bag(run.before), bag(run.rows)
+    assert before != after
+    if only_adds(kind):
+        assert not before - after
+    elif not issubclass(kind, OverSampler):
+        assert not after - before
+    assert bag(row for row in run.rows if row.label is None) == bag(row for row in run.before if row.label is None)
+
+
+def test_a_row_has_its_seeds_other_columns_and_only_its_classes_values(kind, baseline):
+    run = baseline(kind)
+    seeds = {row.hash["row"]: row for row in run.before}
+    for row in run.rows:
+        seed = seeds[row.hash["row"]]
+        assert row[4:] == seed[4:]
+        assert type(row.features) is type(seed.features)
+        assert 16 <= row["my col"] <= 20
+        assert row["a`b"] in (None, "both", f"only {row.label}")
+        assert row.features[2] in {own.features[2] for own in run.before if own.label == row.label}
+
+
+def test_counts_are_exact_and_as_planned(kind, baseline, awkward):
+    run = baseline(kind)
+    assert run.report.before == {"fraud": 26, "it's": 50, "ok": 155}
+    assert Counter(row.label for row in run.rows) == Counter(run.report.after | {None: 4})
+    planned = make(kind, **COLUMNS).plan(awkward).after
+    assert all(count in (None, run.report.after[label]) for label, count in planned.items())
+    if None not in planned.values():
+        assert set(planned.values()) == {155 if only_adds(kind) else 26}
+    assert json.loads(json.dumps(run.report.to_dict()))["classes"][0]["before"] == 26
+
+
+def test_invalid_rows_stay_but_never_seed(kind, baseline):
+    if not takes(kind, "handle_invalid"):
+        pytest.skip("reads no features")
+    run = baseline(kind)
+    invalid = {row.hash["row"] for row in run.before if row["a.b"] is None or not abs(row["a.b"]) < 1e9}
+    assert sorted(row.hash["row"] for row in run.rows if row.hash["row"] in invalid) == sorted(invalid)
+    assert run.report.invalid_rows == 9 and warned(run.report, "9 rows have a null, NaN or infinite feature: 'a.b'")
+
+
+def test_one_answer_however_it_is_laid_out_and_nothing_left_behind(kind, baseline, awkward, spark, platform, as_if_large):
+    expected = bag(baseline(kind).rows)
+    as_if_large()
+    flipped = str(spark.conf.get("spark.sql.ansi.enabled") != "true").lower()
+    with settings(spark, {"spark.sql.execution.arrow.maxRecordsPerBatch": "7", "spark.sql.ansi.enabled": flipped}):
+        before = spark.sql("SET").collect()
+        data = make(kind, **COLUMNS).fit_resample(awkward.repartition(3, "my col").sortWithinPartitions(F.desc("u")))
+        assert bag(data.collect()) == expected
+        assert bag(data.collect()) == expected
+        data.unpersist()
+        assert spark.sql("SET").collect() == before
+    if platform == "classic":
+        assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
+        assert spark.sparkContext.getLocalProperty("spark.job.description") is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("staging", ["refused", "path"])
+def test_one_answer_under_any_staging(kind, staging, baseline, awkward, as_if_large, monkeypatch, tmp_path):
+    expected = bag(baseline(kind).rows)
+    as_if_large()
+    refuse_caching(monkeypatch, type(awkward))
+    with make(kind, **COLUMNS, staging=str(tmp_path) if staging == "path" else "auto").run(awkward) as result:
+        assert bag(result.data.collect()) == expected
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_rows_are_those_of_other_platforms(kind, baseline, request):
+    if not request.config.getoption("--digests"):
+        pytest.skip("needs --digests")
+    path = Path(request.config.getoption("--digests"))
+    known = json.loads(path.read_text()) if path.exists() else {}
+    own = hashlib.sha256(repr(sorted(bag(baseline(kind).rows).items())).encode()).hexdigest()
+    assert known.setdefault(kind.__name__, own) == own
+    path.write_text(json.dumps(known))
+
+
+@pytest.mark.slow
+def test_lsh_reports_its_recall_and_gives_one_answer(kind, spark, as_if_large, monkeypatch):
+    if not takes(kind, "neighbors"):
+        pytest.skip("searches no neighbours")
+    df = frame(spark, *blobs([700, 250], width=3))
+    sampler = make(kind, id_col="id", neighbors=LSH(target_recall=0.9), **({"k3": 5}))
+    with sampler.run(df) as result:
+        expected = bag(result.data.collect())
+    assert {search["method"] for search in result.report.searches} == {"lsh-kmeans"}
+    assert 0.9 <= result.report.recall <= 1 and "measured recall" in str(result.report)
+    as_if_large()
+    with sampler.run(df.repartition(3)) as result:
+        assert bag(result.data.collect()) == expected
+
+
+def test_an_input_that_changes_is_refused(kind, spark):
+    df = frame(spark, *blobs([30, 10])).withColumn("loaded", F.current_timestamp())
+    with pytest.raises(ResampleError, match="input changed between two evaluations"):
+        make(kind).run(df)
+
+
+def test_samplers_are_tunable_params_but_not_transformers(kind):
+    sampler = make(kind, label_col="y")
+    assert not isinstance(sampler, Transformer)
+    tuned = sampler.copy(ParamGridBuilder().addGrid(sampler.random_state, [7]).build()[0])
+    assert (tuned.getOrDefault("random_state"), tuned.getOrDefault("label_col")) == (7, "y")
+    assert sampler.getOrDefault("random_state") == 0
+    with pytest.raises(ResampleError, match="random_state must be"):
+        sampler.copy({sampler.random_state: 0.5})
+
+
+def test_bad_arguments_fail_at_once(kind):
+    with pytest.raises(TypeError, match="lable_col"):
+        kind(lable_col="y")
+    with pytest.raises(TypeError):
+        kind("label")
+    for param in kind().params:
+        with pytest.raises(ResampleError, match=f"^{param.name} must be"):
+            kind(**{param.name: -1.5})
