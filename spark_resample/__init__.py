@@ -8,12 +8,21 @@ from spark_resample.errors import ResampleError, ResampleWarning
 
 if TYPE_CHECKING:
     from spark_resample.base.report import Report, Result
+    from spark_resample.combine.chain import Chain
+    from spark_resample.combine.smote_then_clean import SMOTEENN, SMOTETomek
     from spark_resample.neighbors.options import LSH
     from spark_resample.over.adasyn import ADASYN
     from spark_resample.over.bn_smote import BNSMOTE
     from spark_resample.over.borderline_smote import BorderlineSMOTE
     from spark_resample.over.random_over_sampler import RandomOverSampler
     from spark_resample.over.smote import SMOTE
+    from spark_resample.under.aco_sampling import ACOSampling
+    from spark_resample.under.edited_nearest_neighbours import EditedNearestNeighbours
+    from spark_resample.under.neighbourhood_cleaning_rule import NeighbourhoodCleaningRule
+    from spark_resample.under.one_sided_selection import OneSidedSelection
+    from spark_resample.under.random_under_sampler import RandomUnderSampler
+    from spark_resample.under.sbc import SBC
+    from spark_resample.under.tomek_links import TomekLinks
 
 __version__ = "0.1.0"
 
@@ -27,19 +36,39 @@ _MODULES = {
     "ADASYN": "over.adasyn",
     "BNSMOTE": "over.bn_smote",
     "RandomOverSampler": "over.random_over_sampler",
+    "RandomUnderSampler": "under.random_under_sampler",
+    "TomekLinks": "under.tomek_links",
+    "EditedNearestNeighbours": "under.edited_nearest_neighbours",
+    "NeighbourhoodCleaningRule": "under.neighbourhood_cleaning_rule",
+    "OneSidedSelection": "under.one_sided_selection",
+    "SBC": "under.sbc",
+    "Chain": "combine.chain",
+    "SMOTETomek": "combine.smote_then_clean",
+    "SMOTEENN": "combine.smote_then_clean",
+    "ACOSampling": "under.aco_sampling",
 }
 
 __all__ = [
     "ADASYN",
     "BNSMOTE",
     "LSH",
+    "SBC",
     "SMOTE",
+    "SMOTEENN",
+    "ACOSampling",
     "BorderlineSMOTE",
+    "Chain",
+    "EditedNearestNeighbours",
+    "NeighbourhoodCleaningRule",
+    "OneSidedSelection",
     "RandomOverSampler",
+    "RandomUnderSampler",
     "Report",
     "ResampleError",
     "ResampleWarning",
     "Result",
+    "SMOTETomek",
+    "TomekLinks",
 ]
 
 

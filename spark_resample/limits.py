@@ -3,11 +3,18 @@
 MAX_CLASSES = 1_000
 MAX_FEATURES = 10_000
 MAX_NEIGHBORS = 1_000
-MAX_CLUSTERS = 10_000
+MAX_CLUSTERS = 2_000
+MAX_CLUSTER_GROUPS = 20_000  # clusters times the classes that are cut
 # The squared distance between larger values would overflow a double.
 MAX_MAGNITUDE = 1e150
 
 MIB = 1 << 20
+
+MAX_SPLITS = 10_000
+MAX_ANTS = 1_000
+MAX_ITERATIONS = 10_000
+MAX_COLONY_ROWS = 6_000  # an SVC's kernel matrices grow with the square of this
+MAX_COLONY_BYTES = 160 * MIB
 
 # The answer depends on these, because they decide which rows a model is fitted on.
 SAMPLE_ROWS = 50_000

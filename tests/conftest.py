@@ -9,7 +9,9 @@ PLATFORMS = ("classic", "connect", "serverless")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--spark", choices=PLATFORMS, default="classic", help="serverless is Connect that refuses to cache")
+    parser.addoption(
+        "--spark", choices=PLATFORMS, default="classic", help="serverless is Connect that refuses to cache"
+    )
     parser.addoption("--digests", help="a JSON file in which platforms compare each sampler's rows")
 
 

@@ -42,7 +42,9 @@ def from_pandas(spark, table):
 
 def frame(spark, x, y):
     x = np.asarray(x, dtype=float).reshape(len(y), -1)
-    return from_pandas(spark, pd.DataFrame({"id": range(len(y)), **{f"f{i}": c for i, c in enumerate(x.T)}, "label": y}))
+    return from_pandas(
+        spark, pd.DataFrame({"id": range(len(y)), **{f"f{i}": c for i, c in enumerate(x.T)}, "label": y})
+    )
 
 
 def blobs(counts, seed=0, gap=1.0, width=2):

@@ -83,6 +83,33 @@ def number(low: float, high: float = math.inf, *, above: bool = False) -> Callab
 neighbor_count = whole(1, limits.MAX_NEIGHBORS)
 
 
+def _numbers(value: Any, count: int) -> tuple[float, ...]:
+    """Empty unless the value is this many numbers, none negative."""
+    try:
+        return tuple(map(number(0), value)) if isinstance(value, list | tuple) and len(value) == count else ()
+    except UnfitError:
+        return ()
+
+
+def bounds(value: Any) -> tuple[float, ...]:
+    if not (found := _numbers(value, 2)) or not 0 < found[0] <= found[1]:
+        raise UnfitError("two numbers above 0, the lower first")
+    return found
+
+
+def three_weights(value: Any) -> tuple[float, ...]:
+    if not any(found := _numbers(value, 3)):
+        raise UnfitError("three numbers of at least 0, not all 0")
+    return found
+
+
+def classifier(value: Any) -> Any:
+    can_score = hasattr(value, "decision_function") or hasattr(value, "predict_proba")
+    if isinstance(value, type) or not (can_score and hasattr(value, "fit") and hasattr(value, "get_params")):
+        raise UnfitError("a scikit-learn classifier with decision_function or predict_proba, such as SVC()")
+    return value
+
+
 def flag(value: Any) -> bool:
     if not isinstance(value, bool):
         raise UnfitError("True or False")
@@ -134,3 +161,12 @@ def counts_strategy(barred: str) -> Callable[[Any], Any]:
             ) from None
 
     return check
+
+
+def classes_strategy(value: Any) -> Any:
+    """For cleaners, which can be told where to clean but not how much."""
+    if isinstance(value, list | tuple) and value and all(isinstance(_plain(c), int | float | str) for c in value):
+        return [_plain(label) for label in value]
+    if not isinstance(value, str) or value not in STRATEGIES:
+        raise UnfitError(f"one of {', '.join(map(repr, STRATEGIES))} or a list of classes (a cleaner reaches no count)")
+    return value

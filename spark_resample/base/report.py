@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -37,6 +38,27 @@ class Report:
     seconds: dict[str, float] = field(default_factory=dict)
     steps: list[Report] = field(default_factory=list)
 
+    @classmethod
+    def of_steps(cls, sampler: str, parameters: dict[str, Any], steps: list[Report]) -> Report:
+        """One report for samplers that ran one after another."""
+        seconds: Counter[str] = Counter()
+        for step in steps:
+            seconds.update(step.seconds)  # type: ignore[arg-type]
+        return replace(
+            steps[0],
+            sampler=sampler,
+            parameters=parameters,
+            after={label: steps[-1].after.get(label, 0) for label in steps[0].before},
+            invalid_rows=max(step.invalid_rows for step in steps),
+            features=list(dict.fromkeys(name for step in steps for name in step.features)),
+            categorical=list(dict.fromkeys(name for step in steps for name in step.categorical)),
+            searches=[search for step in steps for search in step.searches],
+            details={},
+            warnings=list(dict.fromkeys(warning for step in steps for warning in step.warnings)),
+            seconds={name: round(took, 3) for name, took in seconds.items()},
+            steps=steps,
+        )
+
     @property
     def recall(self) -> float | None:
         """The lowest measured recall of the run's searches: 1 if all were exact, None if it had none."""
@@ -66,6 +88,9 @@ class Report:
             ("invalid rows", f"{self.invalid_rows:,}" if self.invalid_rows else ""),
             *((search["purpose"], _describe_search(search)) for search in self.searches),
         ]
+        for number, step in enumerate(self.steps, 1):
+            counts = [f"{label}: {'?' if rows is None else f'{rows:,}'}" for label, rows in step.after.items()]
+            facts.append((f"after step {number}, {step.sampler}", _some(counts)))
         for report in self.steps or [self]:
             facts += [(name.replace("_", " "), _describe(value)) for name, value in report.details.items()]
         facts.append(("time", ", ".join(f"{name} {took:.1f} s" for name, took in self.seconds.items())))

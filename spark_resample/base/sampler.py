@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 import logging
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 from pyspark.ml.param import Param, Params
@@ -33,6 +33,8 @@ S = TypeVar("S", bound="Sampler")
 
 Targets = Mapping[int, int | None]  # final counts of the targeted classes; None for a cleaner's
 
+NOTHING_TO_DO = "There was nothing to do: every class is already at or past its target."
+
 
 class Sampler(Params):
     """Something that resamples a table. It is no `Transformer`, so it can't reach test data by accident."""
@@ -40,25 +42,18 @@ class Sampler(Params):
     def fit_resample(self, df: DataFrame) -> DataFrame:
         """The resampled table, with `df`'s schema. Its ``unpersist()`` releases what the run staged."""
         result = self.run(df)
-        data, unpersist = result.data, result.data.unpersist
-
-        def unpersist_all(blocking: bool = False) -> DataFrame:
-            result.unpersist()
-            return unpersist(blocking) if data.is_cached else data
-
-        data.unpersist = unpersist_all  # type: ignore[method-assign]
-        return data
+        return releasing(result.data, result.unpersist)
 
     def run(self, df: DataFrame) -> Result:
         """The resampled table with a report. Call ``unpersist()`` on the result when done with it."""
-        _check_frame(df)
+        check_frame(df)
         with ExitStack() as staged:
             data, report = self._run(df, staged, ids_may_be_null=False)
             return Result(data, report, staged.pop_all().close)
 
     def plan(self, df: DataFrame) -> Report:
         """The class counts before and after, from one pass over the table. Nothing is resampled."""
-        _check_frame(df)
+        check_frame(df)
         return self._plan(df)
 
     @abstractmethod
@@ -75,7 +70,8 @@ class Sampler(Params):
         """Take the arguments of the subclass's constructor, from its ``locals()``."""
         Params.__init__(self)
         signature = inspect.signature(type(self)).parameters
-        self._defaultParamMap.update({self.getParam(name): p.default for name, p in signature.items()})
+        defaults = {name: p.default for name, p in signature.items() if p.default is not p.empty}
+        self._defaultParamMap.update({self.getParam(name): default for name, default in defaults.items()})
         self._set(**{name: values[name] for name in signature if values[name] is not signature[name].default})
         self._check_together()
 
@@ -113,6 +109,12 @@ class TableSampler(Sampler):
     staging = Argument(check.staging_place, "auto, cache, none, or a scratch path or schema.")
     random_state = Argument(check.whole(0), "The seed.")
 
+    _adds_rows = False
+
+    @property
+    def _skips_invalid(self) -> bool:
+        return self._arguments().get("handle_invalid") == "skip"
+
     @abstractmethod
     def _targets(self, classes: Classes) -> Targets:
         """The classes that will change."""
@@ -140,6 +142,22 @@ class TableSampler(Sampler):
     def _plan(self, df: DataFrame) -> Report:
         return self._report(*self._open(df, Staging("none"), ids_may_be_null=False), is_plan=True)
 
+    def _plan_after(self, earlier: Report) -> Report:
+        """The plan for the table that an earlier plan foresees."""
+        self._check_together()
+        known = {label: count for label, count in earlier.after.items() if count is not None}
+        plan = Report(type(self).__name__, self._parameters(), known, dict.fromkeys(earlier.after), is_plan=True)
+        if len(known) < len(earlier.after):
+            return plan
+        classes = Classes(list(known), list(known.values()), list(known.values()), len(earlier.features))
+        if not (targets := self._targets(classes)):
+            return replace(plan, after=earlier.after, warnings=[NOTHING_TO_DO])
+        after = {label: targets.get(index, count) for index, (label, count) in enumerate(known.items())}
+        return replace(plan, after=after, details=self._foresee(classes, targets))
+
+    def _parameters(self) -> dict[str, Any]:
+        return {name: _plain(value) for name, value in self._arguments().items()}
+
     def _column_requests(self) -> list[ColumnRequest]:
         given = self._arguments()
         request = ColumnRequest(
@@ -152,7 +170,7 @@ class TableSampler(Sampler):
         )
         return [request]
 
-    def _open(self, df: DataFrame, staging: Staging, ids_may_be_null: bool) -> tuple[Table, Targets]:
+    def _table(self, df: DataFrame, staging: Staging, ids_may_be_null: bool) -> Table:
         self._check_together()
         given = self._arguments()
         options = TableOptions(
@@ -162,20 +180,23 @@ class TableSampler(Sampler):
             given["random_state"],
             ids_may_be_null,
         )
-        table = Table(df, options, staging, Journal(df.sparkSession, type(self).__name__))
-        classes = Classes(table.labels, table.counts)
+        return Table(df, options, staging, Journal(df.sparkSession, type(self).__name__))
+
+    def _open(self, df: DataFrame, staging: Staging, ids_may_be_null: bool) -> tuple[Table, Targets]:
+        table = self._table(df, staging, ids_may_be_null)
+        classes = Classes.of(table)
         targets = self._targets(classes)
         if targets:
             table.journal.details.update(self._foresee(classes, targets))
         else:
-            table.journal.warn("There was nothing to do: every class is already at or past its target.")
+            table.journal.warn(NOTHING_TO_DO)
         return table, targets
 
     def _report(self, table: Table, changed: Targets, is_plan: bool = False) -> Report:
         journal, census, counts = table.journal, table.census, table.counts
         return Report(
             sampler=type(self).__name__,
-            parameters={name: _plain(value) for name, value in self._arguments().items()},
+            parameters=self._parameters(),
             before={label: tally.rows for label, tally in zip(table.labels, census.tallies, strict=True)},
             after={label: changed.get(index, counts[index]) for index, label in enumerate(table.labels)},
             is_plan=is_plan,
@@ -218,7 +239,19 @@ class UsesNeighbors(UsesFeatures):
         return NeighborSearch(table, table.metric(points), self._get(self.neighbors))
 
 
-def _check_frame(df: Any) -> None:
+def releasing(data: DataFrame, release: Callable[[], None]) -> DataFrame:
+    """`data`, with an ``unpersist()`` that also releases what was staged for it."""
+    unpersist = data.unpersist
+
+    def unpersist_all(blocking: bool = False) -> DataFrame:
+        release()
+        return unpersist(blocking) if data.is_cached else data
+
+    data.unpersist = unpersist_all  # type: ignore[method-assign]
+    return data
+
+
+def check_frame(df: Any) -> None:
     # On Spark 3.5 a Connect DataFrame is no instance of pyspark.sql.DataFrame.
     if not hasattr(type(df), "mapInArrow"):
         raise TypeError(f"df must be a Spark DataFrame, not {type(df).__name__}. Use spark.createDataFrame first.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from spark_resample.errors import ResampleError
 from spark_resample.frames.census import Label
+from spark_resample.frames.table import Table
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,12 @@ class Classes:
 
     labels: Sequence[Label]
     counts: Sequence[int]
+    valid_counts: Sequence[int]
+    slots: int  # the features of a row
+
+    @classmethod
+    def of(cls, table: Table) -> Classes:
+        return cls(table.labels, table.counts, table.valid_counts, len(table.layout.slots))
 
     @property
     def most(self) -> int:
@@ -66,6 +73,12 @@ class Classes:
             times = _exact(rate) if rate is not None else 1 / _exact(strategy)
             targets = dict.fromkeys(named, int(self.fewest * times))
         return {index: target for index, target in targets.items() if target < self.counts[index]}
+
+    def cleaned(self, strategy: str | Sequence[Any]) -> list[int]:
+        """The classes from which a cleaner may remove rows."""
+        if isinstance(strategy, str):
+            return self.named("not minority" if strategy == "auto" else strategy)
+        return sorted({self.index(label) for label in strategy})
 
     def _listed(self, strategy: Mapping[Any, int], grows: bool) -> dict[int, int]:
         targets = {self.index(label): target for label, target in strategy.items()}

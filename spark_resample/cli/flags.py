@@ -68,7 +68,8 @@ def _flag(name: str) -> str:
 def _add_arguments(command: argparse.ArgumentParser, kind: Any, names: Sequence[str]) -> None:
     group = command.add_argument_group("the sampler")
     for name in names:
-        default, doc = arguments_of(kind)[name].default, getattr(kind, name).doc.replace("%", "%%")
+        parameter = arguments_of(kind)[name]
+        default, doc = parameter.default, getattr(kind, parameter.name).doc.replace("%", "%%")
         if default is False:
             group.add_argument(_flag(name), action="store_true", help=doc)
         else:

@@ -21,6 +21,15 @@ METHODS = {
     "adasyn": "ADASYN",
     "bn-smote": "BNSMOTE",
     "random-over": "RandomOverSampler",
+    "random-under": "RandomUnderSampler",
+    "sbc": "SBC",
+    "tomek": "TomekLinks",
+    "oss": "OneSidedSelection",
+    "enn": "EditedNearestNeighbours",
+    "ncl": "NeighbourhoodCleaningRule",
+    "smote-tomek": "SMOTETomek",
+    "smote-enn": "SMOTEENN",
+    "aco": "ACOSampling",
 }
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -34,7 +43,8 @@ def sampler_class(method: str) -> type[Sampler]:
 
 
 def arguments_of(kind: type[Sampler]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(kind).parameters
+    """By their names in lower case, as flags and job files have them."""
+    return {name.lower(): parameter for name, parameter in inspect.signature(kind).parameters.items()}
 
 
 def build_sampler(method: str, texts: Mapping[str, Any]) -> Sampler:
@@ -47,7 +57,7 @@ def build_sampler(method: str, texts: Mapping[str, Any]) -> Sampler:
             raise ResampleError(f"{method} has no argument {name!r}. The closest are {closest(name, known)}.")
         is_unset = text in ("", "~", "null") and known[name].default is None
         if not is_unset:
-            values[name] = _PARSERS.get(name, _by_annotation(str(known[name].annotation)))(text)
+            values[known[name].name] = _PARSERS.get(name, _by_annotation(str(known[name].annotation)))(text)
     return kind(**values)
 
 
@@ -111,9 +121,38 @@ def _neighbors(text: Any) -> Any:
     return spark_resample.LSH(**{name: scalar(_choice(item)) for name, item in value.items()})
 
 
+def _estimator_settings(text: Any) -> tuple[str, dict[str, Any]]:
+    """``SVC``, or ``{name: SVC, C: 2}``: a class name and its arguments."""
+    value = _inline(text)
+    settings = dict(value) if isinstance(value, dict) else {"name": value}
+    name = settings.pop("name", None)
+    if not isinstance(name, str):
+        raise ResampleError(f"estimator needs a class name, as in {{name: SomeClassifier, ...}}, not {text!r}.")
+    plain = {"true": True, "false": False, "none": None, "null": None}
+    return name, {key: plain.get(str(item).lower(), scalar(item)) for key, item in settings.items()}
+
+
+def make_estimator(text: Any, known: Mapping[str, Any], source: str) -> Any:
+    name, settings = _estimator_settings(text)
+    kind = next((kind for own, kind in known.items() if own.lower() == name.lower()), None)
+    if kind is None:
+        raise ResampleError(f"{source} has no classifier {name!r}. The closest are {closest(name, known)}.")
+    try:
+        return kind(**settings)
+    except TypeError as failure:
+        raise ResampleError(f"estimator: {failure}.") from None
+
+
+def _sklearn_estimator(text: Any) -> Any:
+    from sklearn.utils import all_estimators
+
+    return make_estimator(text, dict(all_estimators("classifier")), "scikit-learn")
+
+
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "features_col": lambda text: names(_inline(text)),
     "categorical_cols": lambda text: names(_inline(text)),
     "sampling_strategy": _strategy,
     "neighbors": _neighbors,
+    "estimator": _sklearn_estimator,
 }

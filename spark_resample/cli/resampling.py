@@ -12,6 +12,7 @@ from spark_resample.cli.locations import Location
 from spark_resample.cli.reading import read_input
 from spark_resample.cli.session import spark_session
 from spark_resample.cli.writing import Output, refuse_overlap
+from spark_resample.combine.chain import Chain
 from spark_resample.errors import ResampleError
 from spark_resample.frames.platform import job_description
 
@@ -19,7 +20,8 @@ log = logging.getLogger("spark_resample")
 
 
 def run_job(job: Job) -> Report:
-    settings, sampler = job.settings, job.steps[0]
+    settings = job.settings
+    sampler = job.steps[0] if len(job.steps) == 1 else Chain(steps=job.steps)
     _check_places(job)
     log.info("Starting Spark")
     with spark_session(settings) as spark:

@@ -18,12 +18,12 @@ from spark_resample.frames.census import Tally
 from spark_resample.frames.columns import Columns
 from spark_resample.frames.staging import Staging
 
-_BYTES_PER_BROADCAST_KEY = 16
+_BYTES_PER_BROADCAST_KEY = 32
 
 
-def few_enough(keys: DataFrame, count: int) -> DataFrame:
-    """Keys to join with, broadcast if they are few, so that the wide rows stay where they are."""
-    return keys.hint("broadcast") if count * _BYTES_PER_BROADCAST_KEY <= limits.BROADCAST_BYTES else keys
+def broadcast_keys() -> int:
+    """How many keys may be broadcast, so that the wide rows stay where they are."""
+    return limits.BROADCAST_BYTES // _BYTES_PER_BROADCAST_KEY
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,8 @@ class Keying:
             _check_ids(rows, columns, nulls)
         if not shared:
             return cls(columns, None)
-        return cls(columns, few_enough(staging.keep(by_hash.where("n > 1").select("hash")), shared))
+        hashes = staging.keep(by_hash.where("n > 1").select("hash"))
+        return cls(columns, hashes.hint("broadcast") if shared <= broadcast_keys() else hashes)
 
     def add_key(self, rows: DataFrame) -> DataFrame:
         if self.shared_hashes is None:

@@ -42,6 +42,12 @@ def is_connect(spark: SparkSession) -> bool:
     return _context(spark) is None
 
 
+def task_slots(spark: SparkSession) -> int | None:
+    """How many tasks run at a time, where the platform tells."""
+    context = _context(spark)
+    return None if context is None else context.defaultParallelism
+
+
 def delete_folder(spark: SparkSession, path: str) -> None:
     context = _context(spark)
     if context is not None:

@@ -16,7 +16,7 @@ from spark_resample.frames.exchange import Exchange, Parcel
 from spark_resample.frames.packets import pack, rows_per_packet, unpack
 from spark_resample.frames.staging import Staging
 from spark_resample.frames.streams import Stream, batch_of
-from spark_resample.kernels.arrays import Ints, groups, slices
+from spark_resample.kernels.arrays import Floats, Ints, groups, slices
 from spark_resample.kernels.draws import choice, cutoff_for, draw, salt_of
 from spark_resample.kernels.points import HEADER_WORDS, Points
 
@@ -62,7 +62,7 @@ class PointSet:
             levels, sizes = np.unique(held.label << 32 | held.weight, return_counts=True)
             counts = {divmod(int(level), 1 << 32): int(n) for level, n in zip(levels, sizes, strict=True)}
             return cls(spark, staging, slots, counts, held=held)
-        packets = staging.keep(blocks.flat_map(_packet_batches).frame(lambda batch: batch, _SCHEMA))
+        packets = staging.keep(_as_packets(blocks))
         tallies = (
             packets.selectExpr("label", "weight", "length(packet) size", "spark_partition_id() task")
             .groupBy("label", "weight")
@@ -82,6 +82,19 @@ class PointSet:
         shards = -(-min(at_most, 16 * len(self)) * self.row_bytes // limits.SHARD_MERGE_BYTES)
         dealt = deal(blocks, self.slots, max(shards, 1), salt_of("distinct"))
         return self.derive(dealt.map(Points.distinct), min(at_most, len(self)))
+
+    def union(self, other: PointSet) -> PointSet:
+        """The points of two sets that have none in common."""
+        if not self or not other:
+            return self or other
+        counts = dict(sorted((Counter(self.counts) + Counter(other.counts)).items()))
+        both = PointSet(self.spark, self.staging, self.slots, counts, self.tasks + other.tasks)
+        if self.held is not None and other.held is not None and both.bytes <= limits.HELD_BYTES:
+            both.held = _in_sample_order([self.held, other.held], self.slots)
+        else:
+            one, two = (_as_packets(s.stream()) if s.packets is None else s.packets for s in (self, other))
+            both.packets = one.union(two)
+        return both
 
     def __len__(self) -> int:
         return sum(self.counts.values())
@@ -166,6 +179,16 @@ class PointSet:
         share = min((self._shares[label] for label in self.sizes), default=1.0)
         return by_class[sample_draw(by_class) <= cutoff_for(share)]
 
+    def weighted_sample(self, rows: int) -> tuple[Points, Floats]:
+        """About this many rows, with some of every class, and how many rows each stands for."""
+        sample = self.sample_by_class()
+        chosen, weights = [], []
+        for label, at in groups(sample.label):
+            size = self.sizes[label]
+            chosen.append(at[: 1 + rows * size // len(self)])
+            weights.append(np.full(len(chosen[-1]), size / len(chosen[-1])))
+        return sample[np.concatenate(chosen)], np.concatenate(weights)
+
     def _read(self, packets: DataFrame) -> Stream[Points]:
         width = HEADER_WORDS + self.slots
 
@@ -204,6 +227,10 @@ def deal(blocks: Stream[Points], slots: int, shards: int, salt: int) -> Stream[P
 def _in_sample_order(blocks: list[Points], slots: int) -> Points:
     points = Points.join([Points.blank(0, slots), *blocks])
     return points[np.argsort(sample_draw(points))]
+
+
+def _as_packets(blocks: Stream[Points]) -> DataFrame:
+    return blocks.flat_map(_packet_batches).frame(lambda batch: batch, _SCHEMA)
 
 
 def _packet_batches(points: Points) -> Iterator[pa.RecordBatch]:

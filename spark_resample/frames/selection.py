@@ -1,4 +1,4 @@
-"""Exactly n rows of each group, by keyed draw, without sorting the group."""
+"""Exactly n rows of each group, by keyed draw or by score, without sorting the group."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -13,6 +13,7 @@ from spark_resample.kernels.draws import HIGHEST, LOWEST, cutoff_for, draw
 from spark_resample.kernels.points import Points
 
 _DEVIATIONS = 8
+_BAND_ROWS = 1_000_000
 
 
 def by_group(values: Mapping[int, int], group: str) -> str:
@@ -53,6 +54,39 @@ def find_cutoffs(rows: DataFrame, wanted: Mapping[int, tuple[int, int]], salt: i
 
 def is_selected(cutoffs: Mapping[int, int], group: str, salt: int) -> str:
     return f"coalesce({sql.draw_of('key', salt)} <= {by_group(cutoffs, group)}, false)"
+
+
+def is_among_best(
+    rows: DataFrame, histograms: Mapping[int, Mapping[int, int]], wanted: Mapping[int, int], salt: int
+) -> str:
+    """SQL that holds for the n rows of each ``grp`` with the highest ``score``, ties by keyed draw.
+
+    `histograms` has each group's rows by score.
+    """
+    thresholds, tied = {}, {}
+    for group, n in wanted.items():
+        for score, count in sorted(histograms[group].items(), reverse=True):
+            thresholds[group], tied[group] = score, (count, n)
+            if (n := n - count) <= 0:
+                break
+    threshold = by_group(thresholds, "grp")
+    cutoffs = find_cutoffs(rows.where(f"score = {threshold}"), tied, salt)
+    return f"score > {threshold} OR (score = {threshold} AND {is_selected(cutoffs, 'grp', salt)})"
+
+
+def with_ranks(rows: DataFrame, largest_group: int, salt: int) -> DataFrame:
+    """``grp``, ``key``, ``score`` and the place in the order of `is_among_best`, counted from 1.
+
+    The leading bits of the draws cut each score into bands, which are counted, and sorted one by one.
+    """
+    bits = max((largest_group // _BAND_ROWS).bit_length(), 1)
+    drawn = sql.draw_of("key", salt)
+    banded = rows.selectExpr("*", f"{drawn} draw", f"shiftright({drawn}, {64 - bits}) band")
+    band = ["grp", "score", "band"]
+    before = "sum(count) OVER (PARTITION BY grp ORDER BY score DESC, band) - count before"
+    return banded.join(banded.groupBy(*band).count().selectExpr(*band, before).hint("broadcast"), band).selectExpr(
+        "grp", "key", "score", "before + row_number() OVER (PARTITION BY grp, score, band ORDER BY draw)"
+    )
 
 
 def find_point_cutoffs(

@@ -19,6 +19,11 @@ class Staging:
         self._where = where
         self._releases: list[Callable[[], object]] = []
 
+    @property
+    def keeps(self) -> bool:
+        """False if results are recomputed: on request, or since caching was refused."""
+        return self._where != "none"
+
     def keep(self, frame: DataFrame, now: bool = False) -> DataFrame:
         """The same rows, computed once: by the first action on them, or `now`."""
         if self._where == "none":

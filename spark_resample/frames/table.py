@@ -84,6 +84,13 @@ class Table:
 
     def keyed(self, classes: Collection[int]) -> DataFrame:
         """The rows of these classes, with a unique ``key``."""
+        return self._keying(classes).add_key(self.rows.where(self.is_in(classes)))
+
+    def with_keys(self, classes: Collection[int]) -> DataFrame:
+        """Every row, with a ``key`` that means something only in these classes."""
+        return self._keying(classes).add_key(self.rows)
+
+    def _keying(self, classes: Collection[int]) -> Keying:
         wanted = frozenset(classes)
         keying = next((keying for known, keying in self._keyings.items() if wanted <= known), None)
         if keying is None:
@@ -97,7 +104,7 @@ class Table:
                     self._ids_may_be_null,
                     self.staging,
                 )
-        return keying.add_key(self.rows.where(self.is_in(wanted)))
+        return keying
 
     def is_in(self, classes: Collection[int]) -> Column:
         """On the label itself, so that a file source can skip what it needn't read."""
@@ -123,9 +130,9 @@ class Table:
             raise ResampleError(sql.INPUT_CHANGED)
         return points
 
-    def metric(self, points: PointSet) -> Metric:
-        """The distance between rows, fitted on a sample."""
-        slots, scaling = self.layout.slots, self.options.scaling
+    def metric(self, points: PointSet, scaling: str | None = None) -> Metric:
+        """The distance between rows, fitted on a sample: by default, with the user's scaling."""
+        slots, scaling = self.layout.slots, scaling or self.options.scaling
         needs_more = scaling != "none" and len(points) < sum(self.valid_counts)
         everyone = self.keyed(self.classes) if needs_more else None
         with self.journal.stage("sampling the features"):
@@ -173,18 +180,18 @@ class Table:
         wanted = PROVENANCE if self.columns.id is not None else (IS_SYNTHETIC,)
         return [n for n in wanted if self.options.columns.provenance and n not in self.columns.provenance]
 
-    def originals(self, rows: DataFrame) -> DataFrame:
+    def originals(self, rows: DataFrame, extra: Sequence[str]) -> DataFrame:
         """Rows of the table in the columns of the result."""
         key: Col | None = self.columns.id
         added = [
             f"false {name}" if key is None or name == IS_SYNTHETIC else f"if(false, {key.alias}, NULL) {name}"
             for name in self.added_columns
         ]
-        return rows.selectExpr(*(col.alias for col in self.columns.all), *added)
+        return rows.selectExpr(*(col.alias for col in self.columns.all), *added, *extra)
 
-    def result(self, kept: DataFrame, new: Sequence[DataFrame] = ()) -> DataFrame:
+    def result(self, kept: DataFrame, new: Sequence[DataFrame] = (), extra: Sequence[str] = ()) -> DataFrame:
         """The kept and the new rows under the user's names. It fails if the input has changed."""
-        data = self.originals(kept)
+        data = self.originals(kept, extra)
         for rows in new:
             data = data.union(rows)
         if new or kept is not self.rows:
@@ -193,4 +200,4 @@ class Table:
             # Never a row, so adaptive execution drops the join; but it is evaluated first.
             alarm = now.where(F.when(F.expr(changed), F.raise_error(sql.INPUT_CHANGED)).isNotNull())
             data = data.join(alarm, F.lit(True), "left_anti")
-        return data.toDF(*(col.name for col in self.columns.all), *self.added_columns)
+        return data.toDF(*(col.name for col in self.columns.all), *self.added_columns, *extra)

@@ -30,12 +30,21 @@ class Neighborhoods:
     @property
     def allies(self) -> Mask:
         """The neighbours of the query's own class."""
-        return self._of_neighbors(self.pool.label) == self.queries.label[:, None]
+        return self.labels == self.queries.label[:, None]
 
     @property
     def strangers(self) -> Mask:
         """The neighbours of any other class."""
         return self.found & ~self.allies
+
+    @property
+    def outvoted(self) -> Mask:
+        """The queries most of whose neighbours are of another class."""
+        return 2 * self.strangers.sum(axis=1) > self.found.sum(axis=1)
+
+    @property
+    def labels(self) -> Ints:
+        return self._of_neighbors(self.pool.label)
 
     @property
     def keys(self) -> Ints:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -63,3 +65,21 @@ class Quotas:
             if label in self.cutoffs:
                 quotas[rows] += tied[rows] & (draw(points.key[rows], self.salt) <= self.cutoffs[label])
         return quotas
+
+
+def capped_shares(ratios: Sequence[Fraction], caps: Sequence[int], total: int, salt: int) -> list[int]:
+    """`total` shared in proportion to the ratios. What a cap refuses goes to the others by the same rule."""
+    unit = math.lcm(*(ratio.denominator for ratio in ratios))
+    weights = {i: int(ratio * unit) for i, ratio in enumerate(ratios) if ratio}
+    shares, whole = [0] * len(caps), sum(weights.values())
+    for i in sorted(weights, key=lambda i: caps[i] / ratios[i]):
+        if total * weights[i] < caps[i] * whole:
+            break
+        shares[i], total, whole = caps[i], total - caps[i], whole - weights.pop(i)
+    remainders, luck = {}, draw(np.arange(len(caps)), salt)
+    for i, weight in weights.items():
+        shares[i], remainders[i] = divmod(total * weight, whole)
+    left = total - sum(shares[i] for i in weights)
+    for i in sorted(weights, key=lambda i: (-remainders[i], luck[i]))[:left]:
+        shares[i] += 1
+    return shares

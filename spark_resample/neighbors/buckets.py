@@ -94,15 +94,7 @@ def _merge(shard: list[Ints]) -> Neighborhoods:
 
 
 def _load_sample(points: PointSet) -> tuple[Points, Array]:
-    """Some rows of each class, and how many rows each stands for."""
-    sample = points.sample_by_class()
-    wanted = max(_LOAD_SAMPLE_ROWS, len(points) // _ROWS_PER_LOAD_SAMPLE)
-    chosen, weights = [], []
-    for label, rows in groups(sample.label):
-        size = points.sizes[label]
-        chosen.append(rows[: 1 + wanted * size // len(points)])
-        weights.append(np.full(len(chosen[-1]), size / len(chosen[-1])))
-    return sample[np.concatenate(chosen)], np.concatenate(weights)
+    return points.weighted_sample(max(_LOAD_SAMPLE_ROWS, len(points) // _ROWS_PER_LOAD_SAMPLE))
 
 
 def _query_load(queries: PointSet, k: int, router: Router) -> Load:

@@ -30,6 +30,8 @@ class OverSampler(ReachesCounts):
         "The classes to grow, a minority/majority ratio, or final counts by class.",
     )
 
+    _adds_rows = True
+
     def _targets(self, classes: Classes) -> dict[int, int]:
         return classes.grown(self._get(self.sampling_strategy), self._get(self.sampling_rate))
 
@@ -45,11 +47,10 @@ class Interpolator(OverSampler, UsesNeighbors):
     def _foresee(self, classes: Classes, targets: Mapping[int, int]) -> dict[str, int]:
         for label in targets:
             _check_seeds(classes.labels[label], classes.counts[label], "row")
+            _check_seeds(classes.labels[label], classes.valid_counts[label], "row with valid features")
         return {}
 
     def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
-        for label in targets:
-            _check_seeds(table.labels[label], table.valid_counts[label], "row with valid features")
         points = table.points(table.classes if self._looks_at_other_classes else list(targets))
         needed = {label: target - table.counts[label] for label, target in targets.items()}
         job = Oversampling(table, needed, points, self._search(table, points))

@@ -48,7 +48,7 @@ def test_a_label_without_classes_is_refused(kind, spark, rows, label, message):
 
 
 def test_a_misspelt_column_lists_the_closest(kind, awkward):
-    with pytest.raises(ResampleError, match="no column 'lable'. The closest are 'label'"):
+    with pytest.raises(ResampleError, match=r"no column 'lable'\. The closest are 'label'"):
         make(kind, label_col="lable").run(awkward)
 
 

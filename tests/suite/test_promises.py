@@ -63,7 +63,9 @@ def test_invalid_rows_stay_but_never_seed(kind, baseline):
     assert run.report.invalid_rows == 9 and warned(run.report, "9 rows have a null, NaN or infinite feature: 'a.b'")
 
 
-def test_one_answer_however_it_is_laid_out_and_nothing_left_behind(kind, baseline, awkward, spark, platform, as_if_large):
+def test_one_answer_however_it_is_laid_out_and_nothing_left_behind(
+    kind, baseline, awkward, spark, platform, as_if_large
+):
     expected = bag(baseline(kind).rows)
     as_if_large()
     flipped = str(spark.conf.get("spark.sql.ansi.enabled") != "true").lower()

@@ -1,0 +1,1 @@
+"""K-means over every row of a distributed set."""

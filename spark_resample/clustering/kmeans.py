@@ -1,0 +1,66 @@
+"""K-means: a seeded k-means++ start on a sample, then Lloyd steps over all the rows."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from spark_resample.frames.point_set import PointSet
+from spark_resample.kernels.arrays import Floats, Ints
+from spark_resample.kernels.draws import row_hash
+from spark_resample.kernels.kmeans_lsh import nearest_centres
+from spark_resample.kernels.lloyd import Sums
+from spark_resample.kernels.metric import Metric
+from spark_resample.kernels.points import Points
+
+_SAMPLE_ROWS = 30_000
+_MAX_STEPS = 20
+_TOLERANCE = 1e-3  # a step that lowers the inertia by a smaller share is the last
+_GRID = 2.0**-16  # of a typical distance to the centre
+
+
+@dataclass(frozen=True)
+class Clustering:
+    metric: Metric
+    penalty: float
+    centres: Floats
+    steps: int = 0
+    converged: bool = False
+
+    def cluster_of(self, points: Points) -> Ints:
+        return nearest_centres(self.metric.flatten(points, self.penalty), self.centres)[:, 0]
+
+
+def fit_kmeans(points: PointSet, metric: Metric, clusters: int, salt: int) -> Clustering:
+    """There are fewer centres than asked for only if the sample has fewer distinct rows."""
+    sample, weights = points.weighted_sample(_SAMPLE_ROWS)
+    penalty = float(np.average(metric.penalties[sample.label], weights=weights))
+    centres, inertia = _start(metric.flatten(sample, penalty), weights, clusters, salt)
+    grid = max(np.sqrt(inertia / len(points)) * _GRID, np.abs(centres).max() * 2.0**-52, 1e-140)
+    for step in range(1, _MAX_STEPS + 1):
+        summed = partial(_sums, metric, penalty, centres, grid)
+        held = points.held
+        sums = points.stream().map(summed).reduce(operator.add, points.tasks) if held is None else summed(held)
+        centres, gain = sums.step(centres, grid)
+        if gain <= _TOLERANCE * inertia:
+            return Clustering(metric, penalty, centres, step, converged=True)
+    return Clustering(metric, penalty, centres, _MAX_STEPS)
+
+
+def _sums(metric: Metric, penalty: float, centres: Floats, grid: float, points: Points) -> Sums:
+    return Sums.of(metric.flatten(points, penalty), points.key, centres, grid)
+
+
+def _start(x: Floats, weights: Floats, clusters: int, salt: int) -> tuple[Floats, float]:
+    from sklearn.cluster import KMeans  # slow to import, and workers never fit
+
+    clusters = min(clusters, len(np.unique(row_hash(x + 0.0))))
+    model = KMeans(clusters, n_init=int(np.clip(200 // clusters, 1, 8)), max_iter=50, random_state=salt % 2**32)
+    # With more threads, scikit-learn's sums depend on which finishes first.
+    with threadpool_limits(1):
+        model.fit(x, sample_weight=weights)
+    return model.cluster_centers_, float(model.inertia_)

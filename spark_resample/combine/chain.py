@@ -1,0 +1,96 @@
+"""Samplers one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from spark_resample.base.arguments import Argument, UnfitError
+from spark_resample.base.report import Report
+from spark_resample.base.sampler import Sampler, TableSampler
+from spark_resample.errors import ResampleError
+from spark_resample.frames.columns import ColumnRequest, Columns
+from spark_resample.frames.platform import is_case_sensitive
+from spark_resample.frames.staging import Staging
+
+
+def _samplers(value: Any) -> list[TableSampler]:
+    if not isinstance(value, list | tuple) or not value or not all(isinstance(step, Sampler) for step in value):
+        raise UnfitError("a list of one or more samplers")
+    return [inner for step in value for inner in (step._get(step.steps) if isinstance(step, Chain) else [step])]
+
+
+class Chain(Sampler):
+    """Run samplers one after another, with one report.
+
+    Parameters
+    ----------
+    steps : list of samplers
+        They must name the same label. If one asks for provenance, all record it.
+
+    Examples
+    --------
+    >>> from spark_resample import SMOTE, RandomUnderSampler
+    >>> df = spark.range(1000).selectExpr("double(id) x", "int(id < 10) label")
+    >>> chain = Chain(steps=[RandomUnderSampler(sampling_strategy=0.1), SMOTE(sampling_strategy=0.5)])
+    >>> chain.run(df).report.after
+    {0: 100, 1: 50}
+    """
+
+    steps = Argument(_samplers, "The samplers, in order.")
+
+    def __init__(self, *, steps: Sequence[Sampler]) -> None:
+        self._configure(locals())
+
+    def copy(self, extra: dict[Any, Any] | None = None) -> Chain:
+        """A copy in which the steps, too, take their values in `extra`."""
+        copied = super().copy(extra)
+        return copied._set(steps=[step.copy(extra) for step in copied._get(copied.steps)])
+
+    def _column_requests(self) -> list[ColumnRequest]:
+        return [request for step in self._steps() for request in step._column_requests()]
+
+    def _steps(self) -> list[TableSampler]:
+        steps = self._get(self.steps)
+        traced = any(step._get(step.provenance) for step in steps)
+        return [step.copy({step.provenance: True}) if traced else step for step in steps]
+
+    def _check_columns(self, df: DataFrame) -> None:
+        """A mistake in the last step should not wait for the first to finish."""
+        case_sensitive = is_case_sensitive(df.sparkSession)
+        labels = {Columns.resolve(df.schema, r, case_sensitive).label.name for r in self._column_requests()}
+        if len(labels) > 1:
+            raise ResampleError(f"The steps have the labels {sorted(labels)}. Give every step the same label_col.")
+
+    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[DataFrame, Report]:
+        self._check_columns(df)
+        reports: list[Report] = []
+        for step in self._steps():
+            if reports and reports[-1].after != reports[-1].before:
+                df = keep_between_steps(df, step, staged)
+            df, report = step._run(df, staged, ids_may_be_null)
+            ids_may_be_null = ids_may_be_null or step._adds_rows
+            reports.append(report)
+        return df, Report.of_steps(type(self).__name__, {}, reports)
+
+    def _plan(self, df: DataFrame) -> Report:
+        self._check_columns(df)
+        first, *rest = self._steps()
+        reports = [first._plan(df)]
+        for step in rest:
+            report = step._plan_after(reports[-1])
+            if step._skips_invalid and not first._skips_invalid:
+                report = replace(report, after=dict.fromkeys(report.after))
+            reports.append(report)
+        return Report.of_steps(type(self).__name__, {}, reports)
+
+
+def keep_between_steps(df: DataFrame, next_step: TableSampler, staged: ExitStack) -> DataFrame:
+    """A step reads its input several times, which must not repeat the step before it."""
+    staging = Staging(next_step._get(next_step.staging))
+    staged.callback(staging.release)
+    return staging.keep(df.toDF(*(f"c{position}" for position in range(len(df.columns))))).toDF(*df.columns)

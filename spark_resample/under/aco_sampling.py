@@ -1,0 +1,177 @@
+"""Undersampling by ant colony optimisation."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
+from functools import reduce
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame
+
+from spark_resample import limits
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.base.sampler import UsesFeatures, check_frame, releasing
+from spark_resample.base.strategy import Classes
+from spark_resample.errors import ResampleError
+from spark_resample.frames.columns import Names
+from spark_resample.frames.key_set import KeySet
+from spark_resample.frames.selection import is_among_best, with_ranks
+from spark_resample.frames.staging import Staging
+from spark_resample.frames.table import Table
+from spark_resample.kernels.colony import Colony
+from spark_resample.kernels.points import HEADER_WORDS
+from spark_resample.kernels.splits import Deal, Election
+from spark_resample.under.base import UnderSampler, valid_rows_to_keep
+from spark_resample.under.colonies import hold_election
+
+_RANK_COLUMNS = ("frequency", "rank")
+
+
+class ACOSampling(UnderSampler, UsesFeatures):
+    """Keep the majority rows that ant colonies most often find useful to a classifier.
+
+    Parameters
+    ----------
+    n_splits : int, default=100
+        Random halvings into a training and a validation part, counting each direction. Rounded up to even.
+    n_ants, n_iterations : int, default=50
+        The subsets that a colony tries at a time, and how many times.
+    evaporation : float, default=0.2
+        The share of pheromone that is lost in each iteration.
+    pheromone_initial : float, default=1
+    pheromone_bounds : (float, float), default=(0.5, 2)
+    fitness_weights : (float, float, float), default=a third each
+        The weights of F-measure, G-mean and AUC.
+    estimator : scikit-learn classifier or None, default=None
+        None is a fast least-squares SVM. The paper uses ``SVC()``.
+    max_rows_per_colony : int, default=2000
+        A larger table is dealt into blocks of this size, with a colony for each.
+
+    The other arguments are common to the samplers: see docs/arguments.md.
+
+    References
+    ----------
+    Yu, Ni and Zhao, "ACOSampling: An Ant Colony Optimization-based Undersampling Method for
+    Classifying Imbalanced DNA Microarray Data", 2013.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("double(id) x", "int(id < 30 AND id % 3 > 0) label")
+    >>> ACOSampling(n_splits=10).run(df).report.after
+    {0: 20, 1: 20}
+    """
+
+    n_splits = Argument(check.whole(1, limits.MAX_SPLITS), "Training and validation splits; rounded up to even.")
+    n_ants = Argument(check.whole(1, limits.MAX_ANTS), "The subsets that a colony tries in each iteration.")
+    n_iterations = Argument(check.whole(1, limits.MAX_ITERATIONS), "The iterations of each colony.")
+    evaporation = Argument(check.number(0, 1), "The share of pheromone lost in each iteration.")
+    pheromone_initial = Argument(check.number(0, above=True), "The pheromone on every path at the start.")
+    pheromone_bounds = Argument(check.bounds, "The least and the most pheromone on a path.")
+    fitness_weights = Argument(check.three_weights, "The weights of F-measure, G-mean and AUC.")
+    estimator = Argument(check.optional(check.classifier), "A scikit-learn classifier, such as SVC.")
+    max_rows_per_colony = Argument(check.whole(100, limits.MAX_COLONY_ROWS), "Larger tables are dealt into blocks.")
+
+    def __init__(
+        self,
+        *,
+        n_splits: int = 100,
+        n_ants: int = 50,
+        n_iterations: int = 50,
+        evaporation: float = 0.2,
+        pheromone_initial: float = 1.0,
+        pheromone_bounds: tuple[float, float] = (0.5, 2.0),
+        fitness_weights: tuple[float, float, float] = (1 / 3, 1 / 3, 1 / 3),
+        estimator: Any = None,
+        max_rows_per_colony: int = 2000,
+        label_col: str = "label",
+        features_col: str | Sequence[str] | None = None,
+        categorical_cols: str | Sequence[str] | None = None,
+        id_col: str | None = None,
+        sampling_strategy: str | float | Mapping[Any, int] = "auto",
+        sampling_rate: float | None = None,
+        scaling: Literal["none", "standard", "minmax"] = "none",
+        handle_invalid: Literal["keep", "skip", "error"] = "keep",
+        provenance: bool = False,
+        staging: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self._configure(locals())
+
+    def rank(self, df: DataFrame) -> DataFrame:
+        """The majority rows, with their ``frequency`` in the best subsets and their ``rank`` in their class.
+
+        The rows of rank up to n are those that the sampler keeps when it keeps n. Rows with invalid
+        features have neither. The result's ``unpersist()`` releases what was staged.
+        """
+        check_frame(df)
+        for name in _RANK_COLUMNS:
+            if Names(df.schema, case_sensitive=False).matches(name):
+                raise ResampleError(f"rank() adds a column {name!r}, but the table has one. Rename it.")
+        with ExitStack() as staged:
+            staging = Staging(self._get(self.staging))
+            staged.callback(staging.release)
+            table = self._table(df, staging, ids_may_be_null=False)
+            classes = Classes.of(table)
+            if not (majority := [label for label in classes.named("not minority") if table.valid_counts[label]]):
+                raise ResampleError("No class is larger than the others, so there is no majority to rank.")
+            self._foresee(classes, dict.fromkeys(majority, 1))
+            scores, _ = self._frequencies(table, majority)
+            ranks = with_ranks(scores, max(table.counts), table.salt("kept")).toDF("cls", "key", *_RANK_COLUMNS)
+            ranked = table.keyed(majority).join(ranks, ["cls", "key"], "left")
+            return releasing(table.result(ranked, extra=_RANK_COLUMNS), staged.pop_all().close)
+
+    @property
+    def _splits(self) -> int:
+        return (self._get(self.n_splits) + 1) // 2 * 2
+
+    def _deal(self, classes: Classes, label: int) -> Deal:
+        own, max_rows = classes.valid_counts[label], self._get(self.max_rows_per_colony)
+        others, row_bytes = sum(classes.valid_counts) - own, 8 * (HEADER_WORDS + classes.slots)
+        if min(own, others) < 2:
+            raise ResampleError(
+                f"Class {classes.labels[label]!r} has {own:,} usable rows and the rest of the table {others:,}, but "
+                "each needs two to be split into a training and a validation part. Use RandomUnderSampler."
+            )
+        if min(max_rows, own + others) * row_bytes > limits.MAX_COLONY_BYTES:
+            raise ResampleError(
+                f"With {classes.slots:,} features, max_rows_per_colony can be at most "
+                f"{limits.MAX_COLONY_BYTES // row_bytes:,}. Lower it."
+            )
+        return Deal.of(own, others, max_rows, row_bytes)
+
+    def _foresee(self, classes: Classes, targets: Mapping[int, int]) -> dict[str, Any]:
+        colonies = self._splits * sum(self._deal(classes, label).blocks for label in targets)
+        return {"colonies": colonies, "fits": colonies * self._get(self.n_ants) * self._get(self.n_iterations)}
+
+    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
+        wanted, after = valid_rows_to_keep(table, targets)
+        scores, histograms = self._frequencies(table, targets)
+        with table.journal.stage("choosing the rows"):
+            best = scores.where(is_among_best(scores, histograms, wanted, table.salt("kept")))
+        return table.result(KeySet(best.selectExpr("grp cls", "key"), wanted).kept_in(table, targets)), after
+
+    def _frequencies(self, table: Table, majority: Collection[int]) -> tuple[DataFrame, dict[int, dict[int, int]]]:
+        """Each valid row's ``grp``, ``key`` and frequency as ``score``; and each class's rows by frequency."""
+        given, points = self._arguments(), table.points(table.classes)
+        colony = Colony(**{name: given[name] for name in Colony.__annotations__})
+        metric = table.metric(points, "standard" if given["estimator"] is None else None)
+        tallies = {}
+        for label in majority:
+            deal, salt = self._deal(Classes.of(table), label), table.salt(f"colonies {label}")
+            with table.journal.stage("running the colonies"):
+                election = Election(label, deal, colony, given["estimator"], metric, salt)
+                tallies[label] = hold_election(table, points, election, self._splits)
+        table.journal.details["votes"] = table.by_label(
+            (
+                label,
+                {
+                    "best_fitness": tally.best_fitness,
+                    "rows_by_frequency": [tally.histogram.get(n, 0) for n in range(self._splits // 2 + 1)],
+                },
+            )
+            for label, tally in tallies.items()
+        )
+        scores = reduce(DataFrame.union, (tally.frequencies for tally in tallies.values()))
+        return scores, {label: tally.histogram for label, tally in tallies.items()}

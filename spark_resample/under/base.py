@@ -1,0 +1,79 @@
+"""What the undersamplers share. Each only gives a rule for the rows that stay, or for those that go."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping
+
+from pyspark.sql import DataFrame
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.base.sampler import ReachesCounts, UsesNeighbors
+from spark_resample.base.strategy import Classes
+from spark_resample.frames.key_set import KeySet
+from spark_resample.frames.point_set import PointSet
+from spark_resample.frames.table import Table
+from spark_resample.neighbors.search import NeighborSearch
+
+
+class UnderSampler(ReachesCounts):
+    """One that cuts classes to a count."""
+
+    sampling_strategy = Argument(
+        check.counts_strategy(barred="minority"),
+        "The classes to cut, a minority/majority ratio, or final counts by class.",
+    )
+
+    def _targets(self, classes: Classes) -> dict[int, int]:
+        return classes.shrunk(self._get(self.sampling_strategy), self._get(self.sampling_rate))
+
+
+def valid_rows_to_keep(table: Table, targets: Mapping[int, int]) -> tuple[dict[int, int], dict[int, int]]:
+    """By class, how many valid rows to keep beside the invalid ones, which all stay; and the final counts."""
+    wanted, after = {}, {}
+    for label, target in targets.items():
+        invalid = table.counts[label] - table.valid_counts[label]
+        wanted[label], after[label] = max(target - invalid, 0), max(target, invalid)
+        if invalid > target:
+            table.journal.warn(
+                f"Class {table.labels[label]!r} keeps {invalid - target:,} rows more than its target of {target:,}, "
+                f'because its {invalid:,} invalid rows all stay. Impute them, or set handle_invalid="skip".'
+            )
+    return wanted, after
+
+
+class Cleaner(UsesNeighbors):
+    """One that removes the rows that break a rule, however many they are."""
+
+    sampling_strategy = Argument(check.classes_strategy, "The classes to clean, by name or as a list.")
+
+    @abstractmethod
+    def _doomed(self, points: PointSet, search: NeighborSearch, classes: Collection[int]) -> DataFrame:
+        """The ``cls`` and ``key`` of the rows that go, once each."""
+
+    def _targets(self, classes: Classes) -> dict[int, None]:
+        return dict.fromkeys(classes.cleaned(self._get(self.sampling_strategy)))
+
+    def _resample(self, table: Table, targets: Mapping[int, None]) -> tuple[DataFrame, Mapping[int, int]]:
+        points = table.points(table.classes)
+        classes = [label for label in targets if label in points.sizes]
+        if not classes or len(points.sizes) < 2:
+            table.journal.warn("No row was removed: too few classes have rows with valid features.")
+            return table.result(table.rows), {}
+        keys = self._doomed(points, self._search(table, points), classes)
+        with table.journal.stage("choosing the rows"):
+            doomed = KeySet.stage(table, keys)
+        after = {label: table.counts[label] - gone for label, gone in doomed.sizes.items()}
+        if not after:
+            table.journal.warn(f"No row was removed: none meets the rule of {type(self).__name__}.")
+        for label in (label for label, count in after.items() if not count):
+            table.journal.warn(f"Every row of class {table.labels[label]!r} was removed.")
+        return table.result(doomed.removed_from(table)), after
+
+
+def warn_of_few_neighbors(search: NeighborSearch, points: PointSet, k: int) -> None:
+    if len(points) <= k:
+        search.table.journal.warn(
+            f"The table has only {len(points)} usable rows, so each has {len(points) - 1} neighbours instead of {k}."
+        )

@@ -1,0 +1,151 @@
+"""ACOSampling's colonies as Spark tasks, and the sum of their votes."""
+
+from __future__ import annotations
+
+import logging
+import math
+import re
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_resample import limits
+from spark_resample.errors import ResampleError
+from spark_resample.frames.exchange import Exchange, Parcel
+from spark_resample.frames.platform import task_slots
+from spark_resample.frames.point_set import PointSet
+from spark_resample.frames.table import Table
+from spark_resample.kernels.arrays import Ints
+from spark_resample.kernels.points import HEADER_WORDS, Points
+from spark_resample.kernels.splits import Deal, Election, Votes
+
+log = logging.getLogger("spark_resample")
+
+_ASSUMED_SLOTS = 32
+_TASKS_PER_SLOT = 5
+_TASK_SECONDS = 20
+_WAVE_SECONDS = 30
+_MAX_WAVES = 20
+_COPIES_BYTES = 1024 * limits.MIB  # a table is copied for more tasks only while the copies stay within this
+_FITNESS_UNIT = 2.0**-24
+_HISTORY = -1  # in the place of a class, for the rows that carry the fitness by iteration
+_FAILED = "The estimator failed on a colony's rows: "
+
+
+@dataclass(frozen=True)
+class Tally:
+    frequencies: DataFrame  # grp, key and score of every valid row of the class
+    histogram: dict[int, int]  # rows by frequency
+    best_fitness: list[float]  # the colonies' mean, by iteration
+
+
+def hold_election(table: Table, points: PointSet, election: Election, splits: int) -> Tally:
+    """Each shard is copied to some tasks, its lanes, which share the splits evenly. The tasks run in waves."""
+    deal, slots = election.deal, task_slots(table.spark)
+    colonies = splits * deal.blocks
+    seconds = colonies * _colony_seconds(points, election)
+    spent = f"{_duration(seconds / slots)} on {slots:,} cores" if slots else f"{_duration(seconds)} of one core"
+    log.info("Class %r: %s colonies, about %s", table.labels[election.label], f"{colonies:,}", spent)
+
+    slots = slots or _ASSUMED_SLOTS
+    wanted = slots * max(_TASKS_PER_SLOT, math.ceil(seconds / slots / _TASK_SECONDS))
+    lanes = min(-(-wanted // deal.shards), splits, max(_COPIES_BYTES // points.bytes, 2))
+    tasks = deal.shards * lanes
+    per_slot = max(math.ceil(_WAVE_SECONDS * tasks / seconds), math.ceil(tasks / slots / _MAX_WAVES), 3)
+    waves, done = [], 0
+    try:
+        for first in range(0, tasks, per_slot * slots):
+            wave = range(first, min(first + per_slot * slots, tasks))
+            waves.append(table.staging.keep(_Wave(election, splits, lanes, wave).run(points), now=True))
+            done += deal.blocks_per_shard * sum(len(range(task % lanes, splits, lanes)) for task in wave)
+            if table.staging.keeps:
+                log.info("%s of %s colonies done", f"{done:,}", f"{colonies:,}")
+        summed = reduce(DataFrame.union, waves).groupBy("grp", "key").sum("score").toDF("grp", "key", "score")
+        summed = _kept(table, summed, points.sizes[election.label])
+        found = summed.selectExpr("grp", f"if(grp = {_HISTORY}, key, 0) iteration", "score").groupBy(
+            "grp", "iteration", "score"
+        )
+        rows = sorted(found.count().collect())
+    except Exception as failure:
+        if cause := re.search(rf"Error: ({_FAILED}.*)", str(failure)):
+            raise ResampleError(cause[1]) from failure
+        raise
+    return Tally(
+        summed.where(f"grp != {_HISTORY}"),
+        {score: count for group, _, score, count in rows if group != _HISTORY},
+        [round(score * _FITNESS_UNIT / colonies, 6) for group, _, score, _ in rows if group == _HISTORY],
+    )
+
+
+@dataclass(frozen=True)
+class _Wave:
+    election: Election
+    splits: int
+    lanes: int
+    tasks: range  # task t is lane t % lanes of shard t // lanes
+
+    def run(self, points: PointSet) -> DataFrame:
+        exchange = Exchange(len(self.tasks), [HEADER_WORDS + points.slots, 1])
+        shards = exchange.receive(exchange.send(points.stream().flat_map(self._place)))
+        return shards.map(self._vote).longs(lambda columns: columns, "grp", "key", "score")
+
+    def _place(self, points: Points) -> Iterator[Parcel]:
+        for shard, rows in self.election.deal.place(points, self.election.label, self.election.salt):
+            first = shard * self.lanes
+            for task in range(max(first, self.tasks.start), min(first + self.lanes, self.tasks.stop)):
+                yield Parcel(task - self.tasks.start, 0, points.words[rows])
+                yield Parcel(task - self.tasks.start, 1, np.array([[task - first]]))
+
+    def _vote(self, received: list[Ints]) -> Iterable[Ints]:
+        rows, lane = received
+        votes = _votes(self.election, Points(rows), range(lane[0, 0], self.splits, self.lanes))
+        # As integers, whose sum doesn't depend on how the colonies were grouped.
+        fitness = np.rint(votes.histories / _FITNESS_UNIT).sum(axis=0)
+        groups = np.repeat([self.election.label, _HISTORY], [len(votes.keys), len(fitness)])
+        return groups, np.append(votes.keys, np.arange(len(fitness))), np.append(votes.counts, fitness)
+
+
+def _votes(election: Election, shard: Points, splits: Iterable[int]) -> Votes:
+    try:
+        return election.votes(shard, splits)
+    except Exception as failure:
+        if election.estimator is None:
+            raise
+        cause = " ".join(f"{type(failure).__name__}: {failure}".split())
+        raise ResampleError(f"{_FAILED}{cause} (mend its arguments, or leave estimator out).") from failure
+
+
+def _colony_seconds(points: PointSet, election: Election) -> float:
+    """From a few iterations on one block, on the driver. An estimator that can't work fails here first."""
+    sample, deal = points.sample_by_class(), election.deal
+    is_majority, rows = sample.label == election.label, points.sizes[election.label] // deal.blocks
+    block = Points.join([sample[is_majority][:rows], sample[~is_majority][: deal.minority_per_block]])
+    trial = replace(election, deal=Deal(1, 1, len(block), 1), colony=replace(election.colony, n_iterations=1))
+    _votes(trial, block, [0])  # pays for the imports
+    # Cheap iterations are timed for longer, so that setting up doesn't count for much.
+    iterations = min(1 if election.estimator is not None else 20, election.colony.n_iterations)
+    start = time.perf_counter()
+    _votes(replace(trial, colony=replace(trial.colony, n_iterations=iterations)), block, [0])
+    took = (time.perf_counter() - start) / iterations * election.colony.n_iterations
+    return took * (rows + deal.minority_per_block) / len(block)
+
+
+def _kept(table: Table, votes: DataFrame, rows: int) -> DataFrame:
+    """The votes are read three times, and the colonies should run once, also where nothing can be staged."""
+    votes = table.staging.keep(votes)
+    if table.staging.keeps:
+        return votes
+    if 64 * rows <= limits.HELD_BYTES:
+        return table.spark.createDataFrame(votes.collect(), votes.schema)
+    table.journal.warn("Nothing can be staged, so the colonies run three times over. Set staging to a path or schema.")
+    return votes
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"

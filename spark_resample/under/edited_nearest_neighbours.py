@@ -1,0 +1,73 @@
+"""Edited nearest neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.frames.key_set import keys_of
+from spark_resample.frames.point_set import PointSet
+from spark_resample.kernels.neighborhoods import Neighborhoods
+from spark_resample.kernels.points import Points
+from spark_resample.neighbors.options import LSH
+from spark_resample.neighbors.search import NeighborSearch
+from spark_resample.under.base import Cleaner, warn_of_few_neighbors
+
+
+class EditedNearestNeighbours(Cleaner):
+    """Remove the majority rows that have rows of another class among their nearest.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=3
+        How many nearest rows are looked at.
+    kind_sel : {"all", "mode"}, default="all"
+        A row stays if all of them are of its class; or unless most are of another.
+
+    The other arguments are common to the samplers: see docs/arguments.md.
+
+    References
+    ----------
+    Wilson, "Asymptotic Properties of Nearest Neighbor Rules Using Edited Data", 1972.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("double(id * id) x", "int(id < 30 AND id % 3 > 0) label")
+    >>> EditedNearestNeighbours(kind_sel="mode").run(df).report.after
+    {0: 70, 1: 20}
+    """
+
+    n_neighbors = Argument(check.neighbor_count, "The nearest rows that are looked at.")
+    kind_sel = Argument(check.one_of("all", "mode"), "all: any unlike neighbour removes a row; mode: most must be.")
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 3,
+        kind_sel: Literal["all", "mode"] = "all",
+        label_col: str = "label",
+        features_col: str | Sequence[str] | None = None,
+        categorical_cols: str | Sequence[str] | None = None,
+        id_col: str | None = None,
+        sampling_strategy: str | Sequence[Any] = "auto",
+        scaling: Literal["none", "standard", "minmax"] = "none",
+        handle_invalid: Literal["keep", "skip", "error"] = "keep",
+        provenance: bool = False,
+        neighbors: Literal["auto", "exact", "lsh"] | LSH = "auto",
+        staging: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self._configure(locals())
+
+    def _doomed(self, points: PointSet, search: NeighborSearch, classes: Collection[int]) -> DataFrame:
+        k, needs_all = self._get(self.n_neighbors), self._get(self.kind_sel) == "all"
+        warn_of_few_neighbors(search, points, k)
+
+        def edited(hoods: Neighborhoods) -> Points:
+            return hoods.queries[hoods.strangers.sum(axis=1) > 0 if needs_all else hoods.outvoted]
+
+        return keys_of(search.nearest(points.of_classes(classes), points, k, "the nearest rows").map(edited))

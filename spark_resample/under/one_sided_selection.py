@@ -1,0 +1,94 @@
+"""One-sided selection."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.frames.key_set import keys_of
+from spark_resample.frames.point_set import PointSet
+from spark_resample.frames.selection import find_point_cutoffs
+from spark_resample.kernels.arrays import Mask
+from spark_resample.kernels.draws import draw
+from spark_resample.kernels.points import Points
+from spark_resample.neighbors.options import LSH
+from spark_resample.neighbors.search import NeighborSearch
+from spark_resample.under.base import Cleaner
+from spark_resample.under.tomek_links import link_ends
+
+
+class OneSidedSelection(Cleaner):
+    """Remove the majority rows that a few random ones can stand for, then the Tomek links.
+
+    It cleans; it doesn't balance.
+
+    Parameters
+    ----------
+    n_seeds_S : int, default=1
+        How many random majority rows start the kept set. More of them remove more.
+
+    The other arguments are common to the samplers: see docs/arguments.md.
+
+    References
+    ----------
+    Kubat and Matwin, "Addressing the Curse of Imbalanced Training Sets: One-Sided Selection", 1997.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("double(id * id) x", "int(id < 30 AND id % 3 > 0) label")
+    >>> OneSidedSelection().run(df).report.after[0] < 80
+    True
+    """
+
+    n_seeds_S = Argument(check.whole(1), "The random majority rows that start the kept set.")
+
+    def __init__(
+        self,
+        *,
+        n_seeds_S: int = 1,
+        label_col: str = "label",
+        features_col: str | Sequence[str] | None = None,
+        categorical_cols: str | Sequence[str] | None = None,
+        id_col: str | None = None,
+        sampling_strategy: str | Sequence[Any] = "auto",
+        scaling: Literal["none", "standard", "minmax"] = "none",
+        handle_invalid: Literal["keep", "skip", "error"] = "keep",
+        provenance: bool = False,
+        neighbors: Literal["auto", "exact", "lsh"] | LSH = "auto",
+        staging: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self._configure(locals())
+
+    def _doomed(self, points: PointSet, search: NeighborSearch, classes: Collection[int]) -> DataFrame:
+        judged = {label: self._condense(points, search, label) for label in classes}
+        kept = points.of_classes(set(points.sizes) - set(classes))
+        for rows in judged.values():
+            kept = kept.union(rows.of_weights([1]))
+        search.table.journal.details["condensed"] = search.table.by_label(
+            (label, {"kept": kept.sizes[label], "redundant": points.sizes[label] - kept.sizes[label]})
+            for label in classes
+        )
+        doomed = link_ends(kept, search, classes)
+        for rows in judged.values():
+            doomed = doomed.union(keys_of(rows.of_weights([0]).stream()))
+        return doomed
+
+    def _condense(self, points: PointSet, search: NeighborSearch, label: int) -> PointSet:
+        """The rows of one class, with weight 1 for the seeds and for those that 1-NN misclassifies."""
+        own, others = points.of_classes([label]), points.of_classes(set(points.sizes) - {label})
+        salt, count = search.table.salt("seeds"), min(self._get(self.n_seeds_S), len(own))
+        with search.table.journal.stage("choosing the seeds"):
+            cutoff = find_point_cutoffs(own, lambda rows: rows, {label: (len(own), count)}, salt)[label]
+
+            def is_seed(rows: Points) -> Mask:
+                return draw(rows.key, salt) <= cutoff
+
+            seeds = own.derive(own.stream().map(lambda rows: rows[is_seed(rows)]), count)
+        hoods = search.nearest(own, others.union(seeds), 1, "the redundant rows")
+        with search.table.journal.stage("finding the redundant rows"):
+            return own.derive(hoods.map(lambda h: h.queries.weighted(h.strangers[:, 0] | is_seed(h.queries))))

@@ -1,0 +1,47 @@
+"""Random undersampling."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_resample.frames.selection import find_cutoffs, is_selected
+from spark_resample.frames.table import Table
+from spark_resample.under.base import UnderSampler
+
+
+class RandomUnderSampler(UnderSampler):
+    """Keep an exact number of majority rows, at random. It needs no features and no Python worker.
+
+    Its arguments are common to the samplers: see docs/arguments.md.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("double(id * id) x", "int(id < 30 AND id % 3 > 0) label")
+    >>> RandomUnderSampler(sampling_strategy=0.5).run(df).report.after
+    {0: 40, 1: 20}
+    """
+
+    def __init__(
+        self,
+        *,
+        label_col: str = "label",
+        id_col: str | None = None,
+        sampling_strategy: str | float | Mapping[Any, int] = "auto",
+        sampling_rate: float | None = None,
+        provenance: bool = False,
+        staging: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self._configure(locals())
+
+    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
+        salt, keys = table.salt("kept"), table.keyed(targets).selectExpr("cls grp", "key")
+        with table.journal.stage("choosing the rows"):
+            cutoffs = find_cutoffs(keys, {label: (table.counts[label], n) for label, n in targets.items()}, salt)
+        is_exempt = ~F.coalesce(table.is_in(targets), F.lit(False))
+        kept = table.with_keys(targets).where(is_exempt | F.expr(is_selected(cutoffs, "cls", salt)))
+        return table.result(kept), targets

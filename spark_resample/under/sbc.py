@@ -1,0 +1,116 @@
+"""Undersampling based on clustering."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any, Literal
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_resample import limits
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.base.sampler import UsesFeatures
+from spark_resample.base.strategy import Classes
+from spark_resample.clustering.kmeans import fit_kmeans
+from spark_resample.errors import ResampleError
+from spark_resample.frames.key_set import KeySet
+from spark_resample.frames.selection import find_cutoffs, is_selected
+from spark_resample.frames.table import Table
+from spark_resample.kernels.arrays import Ints
+from spark_resample.kernels.points import Points
+from spark_resample.kernels.quotas import capped_shares
+from spark_resample.under.base import UnderSampler, valid_rows_to_keep
+
+
+class SBC(UnderSampler, UsesFeatures):
+    """Keep majority rows from each K-means cluster, the more the fewer minority rows it has.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The clusters that the whole table is divided into.
+
+    The other arguments are common to the samplers: see docs/arguments.md.
+
+    References
+    ----------
+    Yen and Lee, "Cluster-based Under-sampling Approaches for Imbalanced Data Distributions", 2009.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("double(id * id) x", "int(id < 30 AND id % 3 > 0) label")
+    >>> SBC(n_clusters=3, sampling_rate=2).run(df).report.after
+    {0: 40, 1: 20}
+    """
+
+    n_clusters = Argument(check.whole(1, limits.MAX_CLUSTERS), "The clusters that the table is divided into.")
+
+    def __init__(
+        self,
+        *,
+        n_clusters: int = 8,
+        label_col: str = "label",
+        features_col: str | Sequence[str] | None = None,
+        categorical_cols: str | Sequence[str] | None = None,
+        id_col: str | None = None,
+        sampling_strategy: str | float | Mapping[Any, int] = "auto",
+        sampling_rate: float | None = None,
+        scaling: Literal["none", "standard", "minmax"] = "none",
+        handle_invalid: Literal["keep", "skip", "error"] = "keep",
+        provenance: bool = False,
+        staging: str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self._configure(locals())
+
+    def _foresee(self, classes: Classes, targets: Mapping[int, int]) -> dict[str, Any]:
+        if len(targets) * self._get(self.n_clusters) > limits.MAX_CLUSTER_GROUPS:
+            raise ResampleError(
+                f"n_clusters times the {len(targets):,} classes to cut is past the limit of "
+                f"{limits.MAX_CLUSTER_GROUPS:,}. Use fewer clusters."
+            )
+        return {}
+
+    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
+        wanted, after = valid_rows_to_keep(table, targets)
+        if not any(table.valid_counts[label] for label in targets):
+            return table.result(table.rows), after
+        members, k = self._cluster(table, list(targets))
+        with table.journal.stage("assigning the clusters"):
+            members = table.staging.keep(members)
+            sizes = np.zeros((len(targets) + 1, k), dtype=np.int64)  # the last row is all the other classes
+            for group, count in members.groupBy("grp").count().collect():
+                sizes[divmod(group, k)] = count
+        quotas, listed = {}, []
+        for position, label in enumerate(targets):
+            majority, minority = sizes[position].tolist(), (sizes.sum(axis=0) - sizes[position]).tolist()
+            ratios = [Fraction(own, max(other, 1)) for own, other in zip(majority, minority, strict=True)]
+            for i, kept in enumerate(capped_shares(ratios, majority, wanted[label], table.salt("quotas"))):
+                quotas[position * k + i] = majority[i], kept
+                listed.append((label, {"cluster": i, "majority": majority[i], "minority": minority[i], "kept": kept}))
+        table.journal.details["clusters"] = table.by_label(listed)
+        with table.journal.stage("choosing the rows"):
+            salt = table.salt("kept")
+            chosen = members.where(is_selected(find_cutoffs(members, quotas, salt), "grp", salt))
+        return table.result(KeySet(chosen.select("cls", "key"), wanted).kept_in(table, targets)), after
+
+    def _cluster(self, table: Table, classes: list[int]) -> tuple[DataFrame, int]:
+        """Each valid row's ``cls``, ``key`` and ``grp``, which numbers its (class, cluster); and the clusters."""
+        points = table.points(table.classes)
+        metric, asked = table.metric(points), self._get(self.n_clusters)
+        with table.journal.stage("clustering"):
+            clustering = fit_kmeans(points, metric, asked, table.salt("clusters"))
+        k = len(clustering.centres)
+        table.journal.details["k_means"] = {"steps": clustering.steps, "converged": clustering.converged}
+        if k < asked:
+            table.journal.warn(f"There are too few distinct rows for {asked:,} clusters, so {k:,} were used.")
+        position = np.full(len(table.labels), len(classes))
+        position[classes] = np.arange(len(classes))
+
+        def columns(rows: Points) -> Iterable[Ints]:
+            return rows.label, rows.key, position[rows.label] * k + clustering.cluster_of(rows)
+
+        return points.stream().longs(columns, "cls", "key", "grp"), k

@@ -1,0 +1,45 @@
+import operator
+from fractions import Fraction
+from functools import reduce
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from spark_resample.kernels.lloyd import Sums
+from spark_resample.kernels.quotas import capped_shares
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_step_gives_the_means_and_the_same_bits_in_any_order(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_cauchy((500, 3)) ** 3
+    centres, keys, grid = x[:4], np.arange(500) << 20, 1e-6
+    moved = []
+    for parts in (1, 7):
+        blocks = np.array_split(rng.permutation(500), parts)
+        sums = reduce(operator.add, (Sums.of(x[rows], keys[rows], centres, grid) for rows in blocks))
+        moved.append(sums.step(centres, grid)[0])
+    home = cdist(x, centres).argmin(axis=1)
+    assert (moved[0] == moved[1]).all() and len(sums.digits) > 1
+    np.testing.assert_allclose(moved[0], [x[home == c].mean(axis=0) for c in range(4)], atol=grid)
+
+
+def test_an_empty_cluster_moves_to_a_far_row():
+    x, centres = np.array([[0.0], [1], [9]]), np.array([[1.0], [-50]])
+    moved, gain = Sums.of(x, np.arange(3), centres, 1e-6).step(centres, 1e-6)
+    assert moved[1] == 9 and gain == np.inf
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_capped_shares_are_the_repeated_rule_rounded(seed):
+    rng = np.random.default_rng(seed)
+    caps = rng.integers(0, 60, 8).tolist()
+    ratios = [Fraction(cap, int(rng.integers(1, 30))) for cap in caps]
+    total, full = int(rng.integers(0, sum(caps) + 1)), {i for i in range(8) if not caps[i]}
+    for _ in range(9):
+        left, weight = total - sum(caps[i] for i in full), sum(r for i, r in enumerate(ratios) if i not in full)
+        exact = [caps[i] if i in full else left * ratios[i] / weight for i in range(8)]
+        full |= {i for i in range(8) if exact[i] > caps[i]}
+    shares = capped_shares(ratios, caps, total, seed)
+    assert sum(shares) == total and all(abs(share - e) < 1 for share, e in zip(shares, exact, strict=True))

@@ -1,0 +1,51 @@
+"""The algorithms by brute force, as their papers state them. Class 1 is the minority; sets hold row numbers."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+
+def knn(x, queries, pool, k):
+    pool = np.asarray(pool)
+    distance = cdist(x[queries], x[pool], "sqeuclidean")
+    distance[np.asarray(queries)[:, None] == pool] = np.inf
+    return pool[np.argsort(distance, axis=1, kind="stable")[:, :k]]
+
+
+def rows(mask):
+    return np.flatnonzero(mask)
+
+
+def majority_neighbors(x, y, k):
+    """By minority row."""
+    return dict(zip(rows(y == 1), (y[knn(x, rows(y == 1), rows(y >= 0), k)] == 0).sum(axis=1), strict=True))
+
+
+def danger(x, y, m=10):
+    return {row for row, n in majority_neighbors(x, y, m).items() if m / 2 <= n < m}
+
+
+def bn_sets(x, y, k1, k2, k3):
+    f = [row for row, n in majority_neighbors(x, y, k1).items() if n < k1]
+    b = np.unique(knn(x, f, rows(y == 0), k2))
+    return set(f), set(b), set(knn(x, b, f, k3).ravel())
+
+
+def tomek_majority_ends(x, y, among):
+    nearest = dict(zip(among, knn(x, among, among, 1)[:, 0], strict=True))
+    return {row for row, other in nearest.items() if nearest[other] == row and (y[row], y[other]) == (0, 1)}
+
+
+def oss_kept(x, y, seeds):
+    start = sorted({*rows(y == 1), *seeds})
+    others = sorted(set(rows(y == 0)) - set(seeds))
+    misclassified = [row for row, (near,) in zip(others, knn(x, others, start, 1), strict=True) if y[near] == 1]
+    kept = sorted(start + misclassified)
+    return set(kept) - tomek_majority_ends(x, y, kept)
+
+
+def ncl_kept(x, y, k=3):
+    kept = set(range(len(y)))
+    for row, near in enumerate(knn(x, rows(y >= 0), rows(y >= 0), k)):
+        if (y[near] != y[row]).sum() > k / 2:
+            kept -= {row} if y[row] == 0 else set(near[y[near] == 0])
+    return kept

@@ -1,0 +1,19 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from benchmarks.real_data import keel
+from tests.helpers import frame
+
+MORE = ("phoneme", "vehicle", "yeast3", "abalone9-18")
+
+
+@pytest.fixture(scope="session", params=["pima", *(pytest.param(name, marks=pytest.mark.slow) for name in MORE)])
+def real(request, spark):
+    """A real table, with noise far below its precision so that no two distances tie."""
+    x, y = keel(request.param)
+    x = (x - x.mean(axis=0)) / x.std(axis=0) + np.random.default_rng(0).normal(scale=1e-6, size=x.shape)
+    df = frame(spark, x, y)
+    id_of = dict(df.selectExpr("xxhash64(id)", "id").collect())
+    return SimpleNamespace(x=x, y=y, df=df, ids=lambda points: {id_of[key] for key in points.whole().key})

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from pyspark.ml.clustering import KMeans
+from pyspark.ml.feature import VectorAssembler
+from pyspark.sql import functions as F
+from scipy.spatial.distance import cdist
+
+from benchmarks import workloads
+from spark_resample import SBC, SMOTE, Chain, RandomUnderSampler, ResampleError, TomekLinks
+from spark_resample.clustering.kmeans import fit_kmeans
+from spark_resample.frames.staging import Staging
+from tests.helpers import bag, blobs, frame, resample, warned
+
+
+def test_random_undersampling_is_uniform_and_runs_no_python(spark, capsys):
+    df = spark.range(200_000).selectExpr("id", "int(id % 10 = 0) label")
+    with RandomUnderSampler().run(df) as result:
+        tenths = result.data.where("label = 0").groupBy(F.expr("id div 20000")).count().collect()
+        result.data.explain()
+    assert sum(row[1] for row in tenths) == 20_000 and all(abs(row[1] - 2000) < 170 for row in tenths)
+    plan = capsys.readouterr().out
+    assert not any(word in plan for word in ("Arrow", "Python", "Pandas", "hashpartitioning", "Sort"))
+
+
+def test_sbc_keeps_what_the_formula_says(spark):
+    majority, minority = [30, 200, 400, 100], [0, 10, 40, 50]
+    x = np.repeat(np.tile([0, 100, 200, 300], 2), majority + minority) + np.random.default_rng(0).normal(size=830)
+    df = frame(spark, x, [0] * 730 + [1] * 100)
+    out, report = resample(SBC(n_clusters=4, sampling_rate=1.5, id_col="id"), df)
+    # Ratios 30, 20, 10 and 2: the first quota, 72.6, is capped at 30, and the others share 120 as 75, 37.5 and 7.5.
+    kept = np.bincount(np.rint(out[out.label == 0].f0 / 100).astype(int)).tolist()
+    assert kept in ([30, 75, 38, 7], [30, 75, 37, 8])
+    listed = sorted((c["minority"], c["majority"], c["kept"]) for c in report.details["clusters"])
+    assert listed == list(zip(minority, majority, kept, strict=True))
+
+
+def test_invalid_rows_beyond_the_target_are_reported(spark):
+    df = frame(spark, *blobs([40, 10])).withColumn("f1", F.when(F.col("id") >= 15, F.col("f1")))
+    out, report = resample(SBC(id_col="id"), df)
+    assert (out.label == 0).sum() == report.after[0] == 15 and warned(report, "keeps 5 rows more than its target")
+
+
+def centres(df, clusters, seed):
+    staging = Staging("auto")
+    table = SBC(id_col="id")._table(df, staging, ids_may_be_null=False)
+    points = table.points(table.classes)
+    found = fit_kmeans(points, table.metric(points), clusters, seed)
+    staging.release()
+    return found.centres
+
+
+@pytest.mark.slow
+def test_k_means_is_as_good_as_sparks_and_the_same_under_any_partitioning(spark):
+    x, y = workloads.clustered(100_000, 0.05)
+    df = frame(spark, x, y)
+    vectors = VectorAssembler(inputCols=workloads.FEATURES, outputCol="features").transform(df).select("features")
+    for seed, clusters in enumerate((8, 8, 30)):
+        ours = centres(df, clusters, seed)
+        theirs = np.array(KMeans(k=clusters, seed=seed).fit(vectors).clusterCenters())
+        ours_inertia, their_inertia = (cdist(x, c, "sqeuclidean").min(axis=1).sum() for c in (ours, theirs))
+        assert ours_inertia <= 1.02 * their_inertia
+    assert (centres(df.repartition(5), clusters, seed) == ours).all()
+
+
+def test_a_chain_has_one_report_and_carries_provenance(spark):
+    df = frame(spark, *blobs([400, 20]))
+    common = {"id_col": "id"}
+    steps = [
+        RandomUnderSampler(sampling_strategy=0.1, **common),
+        SMOTE(sampling_strategy=0.5, **common),
+        TomekLinks(provenance=True, **common),
+    ]
+    assert Chain(steps=steps[:2]).plan(df).after == {0: 200, 1: 100}
+    assert Chain(steps=steps[::-1]).plan(df).after == {0: None, 1: None}
+    out, report = resample(Chain(steps=[Chain(steps=steps[:2]), steps[2]]), df)
+    assert [step.after[1] for step in report.steps] == [20, 100, 100] and report.before == {0: 400, 1: 20}
+    assert out.label.value_counts().to_dict() == report.after and report.after[0] < 200
+    new = out[out.is_synthetic]
+    assert len(new) == 80 and (new.seed_id >= 400).all() and (new.neighbor_id >= 400).all()
+    assert "after step 2, SMOTE: 0: 200, 1: 100" in str(report)
+
+
+@pytest.mark.slow
+def test_a_chain_gives_the_rows_of_its_steps_run_by_hand(spark):
+    df, steps = frame(spark, *blobs([400, 20])), [RandomUnderSampler(sampling_strategy=0.1), SMOTE()]
+    with Chain(steps=steps).run(df) as chained, steps[0].run(df) as cut, steps[1].run(cut.data) as grown:
+        assert bag(chained.data.collect()) == bag(grown.data.collect())
+
+
+def test_a_mistake_in_a_later_step_is_found_first(spark):
+    endless = spark.range(10**15).selectExpr("id", "id % 2 label", "id % 3 other")
+    with pytest.raises(ResampleError, match="no column 'amount'"):
+        Chain(steps=[RandomUnderSampler(), SMOTE(features_col="amount")]).run(endless)
+    with pytest.raises(ResampleError, match="same label_col"):
+        Chain(steps=[RandomUnderSampler(), SMOTE(label_col="other")]).run(endless)
