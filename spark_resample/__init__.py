@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from spark_resample.base.report import Report, Result
     from spark_resample.combine.chain import Chain
     from spark_resample.combine.smote_then_clean import SMOTEENN, SMOTETomek
+    from spark_resample.ml.comparison import compare
+    from spark_resample.ml.evaluation import GMeanEvaluator
+    from spark_resample.ml.pipeline import ResamplingPipeline
+    from spark_resample.ml.priors import class_weights, correct_prior
     from spark_resample.neighbors.options import LSH
     from spark_resample.over.adasyn import ADASYN
     from spark_resample.over.bn_smote import BNSMOTE
@@ -46,6 +50,11 @@ _MODULES = {
     "SMOTETomek": "combine.smote_then_clean",
     "SMOTEENN": "combine.smote_then_clean",
     "ACOSampling": "under.aco_sampling",
+    "ResamplingPipeline": "ml.pipeline",
+    "compare": "ml.comparison",
+    "GMeanEvaluator": "ml.evaluation",
+    "class_weights": "ml.priors",
+    "correct_prior": "ml.priors",
 }
 
 __all__ = [
@@ -59,6 +68,7 @@ __all__ = [
     "BorderlineSMOTE",
     "Chain",
     "EditedNearestNeighbours",
+    "GMeanEvaluator",
     "NeighbourhoodCleaningRule",
     "OneSidedSelection",
     "RandomOverSampler",
@@ -66,9 +76,13 @@ __all__ = [
     "Report",
     "ResampleError",
     "ResampleWarning",
+    "ResamplingPipeline",
     "Result",
     "SMOTETomek",
     "TomekLinks",
+    "class_weights",
+    "compare",
+    "correct_prior",
 ]
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from html import escape
 from typing import Any
 
 from pyspark.sql import DataFrame
 
+from spark_resample.errors import ResampleError
 from spark_resample.frames.census import Label
 
 FORMAT_VERSION = 1
@@ -72,6 +74,35 @@ class Report:
         steps = [step.to_dict() for step in self.steps]
         return {"format_version": FORMAT_VERSION, "classes": classes, **fields, "steps": steps}
 
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Report:
+        """The report that gave this `to_dict`, such as one read from a JSON file."""
+        values = dict(saved)
+        if (version := values.pop("format_version", None)) != FORMAT_VERSION or "classes" not in values:
+            raise ResampleError(f"This release reads run reports of format_version {FORMAT_VERSION}, not {version!r}.")
+        classes = values.pop("classes")
+        values |= {when: {row["label"]: row[when] for row in classes} for when in ("before", "after")}
+        values["steps"] = [cls.from_dict(step) for step in values["steps"]]
+        return cls(**values)
+
+    def _repr_html_(self) -> str:
+        head, *rows = self._count_rows()
+        cell = '<{0} style="text-align:{1};vertical-align:top;padding:2px 12px 2px 0">{2}</{0}>'
+
+        def line(texts: Sequence[str], tag: str = "td", rest: str = "right") -> str:
+            cells = (cell.format(tag, rest if at else "left", escape(text)) for at, text in enumerate(texts))
+            return f"<tr>{''.join(cells)}</tr>"
+
+        notes = [*(("warning", text) for text in self.warnings), *self._facts()]
+        return (
+            f"<h3>{escape(self._title)}</h3><table>{line(head, 'th')}{''.join(map(line, rows))}</table>"
+            f"<br><table>{''.join(line(note, rest='left') for note in notes)}</table>"
+        )
+
+    @property
+    def _title(self) -> str:
+        return self.sampler + (" (plan)" if self.is_plan else "")
+
     def _count_rows(self) -> list[tuple[str, str, str, str]]:
         rows = [("class", "before", "after", "change")]
         for label, before in self.before.items():
@@ -105,7 +136,7 @@ class Report:
             *(f"warning: {text}" for text in self.warnings),
             *table,
         ]
-        return "\n  ".join([self.sampler + (" (plan)" if self.is_plan else ""), *lines])
+        return "\n  ".join([self._title, *lines])
 
 
 @dataclass(frozen=True)

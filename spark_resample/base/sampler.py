@@ -39,6 +39,10 @@ NOTHING_TO_DO = "There was nothing to do: every class is already at or past its 
 class Sampler(Params):
     """Something that resamples a table. It is no `Transformer`, so it can't reach test data by accident."""
 
+    @property
+    def _adds_rows(self) -> bool:
+        return False
+
     def fit_resample(self, df: DataFrame) -> DataFrame:
         """The resampled table, with `df`'s schema. Its ``unpersist()`` releases what the run staged."""
         result = self.run(df)
@@ -108,8 +112,6 @@ class TableSampler(Sampler):
     provenance = Argument(check.flag, "Add is_synthetic, and with id_col also seed_id and neighbor_id.")
     staging = Argument(check.staging_place, "auto, cache, none, or a scratch path or schema.")
     random_state = Argument(check.whole(0), "The seed.")
-
-    _adds_rows = False
 
     @property
     def _skips_invalid(self) -> bool:

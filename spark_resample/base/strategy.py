@@ -43,14 +43,14 @@ class Classes:
             if count and (strategy == "all" or (count == size) != strategy.startswith("not"))
         ]
 
-    def index(self, label: Any) -> int:
+    def index(self, label: Any, argument: str = "sampling_strategy") -> int:
         """A label as it is in the table, or as text from a command line."""
         spellings = (lambda own: own == label, lambda own: _text(own, own) == _text(label, own))
         for matches in spellings:
             if found := [index for index, own in enumerate(self.labels) if matches(own)]:
                 return found[0]
         listed = ", ".join(map(repr, self.labels[:20]))
-        raise ResampleError(f"sampling_strategy names the class {label!r}, but the classes are {listed}.")
+        raise ResampleError(f"{argument} names the class {label!r}, but the classes are {listed}.")
 
     def grown(self, strategy: Any, rate: float | None) -> dict[int, int]:
         """Final counts of the classes that get new rows."""

@@ -9,7 +9,26 @@ from spark_resample.cli.job import SETTINGS, read_job_file
 from spark_resample.cli.methods import METHODS, arguments_of, sampler_class
 from spark_resample.errors import ResampleError, closest
 
-_COMMANDS = ("run",)
+_COMMANDS = ("run", "compare")
+_WRITING = ("input", "output", "output_format", "partition_by", "write_option", "dry_run")
+
+COMPARE_FLAGS = {
+    "methods": ("random-under,smote", "The methods to compare, beside no resampling and class weights."),
+    "ratios": (None, "Minority/majority ratios to try each method at, such as 0.1,0.5,1."),
+    "classifier": ("LogisticRegression", "A pyspark.ml classifier, or {name: GBTClassifier, maxIter: 10}."),
+    "n_folds": ("5", "The number of stratified folds."),
+    "fold_col": (None, "A column that names each row's fold instead."),
+}
+COMPARE_SHARED = (
+    "label_col",
+    "features_col",
+    "categorical_cols",
+    "id_col",
+    "scaling",
+    "neighbors",
+    "staging",
+    "random_state",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,6 +65,12 @@ def parse_flags(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
     command = add_command("run", "Run the steps of a job file. Flags override its keys.")
     command.add_argument("job", metavar="JOB.yaml")
     _add_settings(command, list(SETTINGS))
+    command = add_command("compare", "Cross-validate a classifier with and without resampling.")
+    command.add_argument("input", metavar="INPUT", help=SETTINGS["input"].metadata["help"])
+    for name, (default, doc) in COMPARE_FLAGS.items():
+        command.add_argument(_flag(name), metavar="X", help=doc if default is None else f"{doc} Default: {default}")
+    _add_arguments(command, sampler_class("smote"), COMPARE_SHARED)
+    _add_settings(command, [name for name in SETTINGS if name not in _WRITING])
 
     if words and not words[0].startswith("-") and words[0] not in commands.choices:
         known = [*METHODS, *_COMMANDS]
@@ -58,7 +83,7 @@ def parse_flags(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
             k: in_file[k] | v for k, v in texts.items() if isinstance(v, dict) and isinstance(in_file.get(k), dict)
         }
         return name, in_file | texts | merged
-    return name, texts | {"method": name}
+    return name, texts if name == "compare" else texts | {"method": name}
 
 
 def _flag(name: str) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from spark_resample.cli.flags import parse_flags
-from spark_resample.cli.job import Job
+from spark_resample.cli.job import Job, Settings
 from spark_resample.errors import ResampleError, ResampleWarning
 
 # PySpark 4 prints each failed query again through these, as JSON with a stack trace.
@@ -21,14 +21,14 @@ def main(words: Sequence[str] | None = None) -> None:
     words = sys.argv[1:] if words is None else words
     verbose = "--verbose" in words
     try:
-        _, texts = parse_flags(words)
-        job = Job.parse(texts)
-        verbose = job.settings.verbose
+        command, texts = parse_flags(words)
+        verbose = Settings.parse(texts).verbose
         # Imported here, so that a missing PySpark is reported like any other mistake.
+        from spark_resample.cli.comparing import run_comparison
         from spark_resample.cli.resampling import run_job
 
         with _progress(verbose):
-            print(run_job(job))
+            print(run_comparison(texts) if command == "compare" else run_job(Job.parse(texts)))
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as failure:

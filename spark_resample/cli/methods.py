@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -127,26 +128,27 @@ def _estimator_settings(text: Any) -> tuple[str, dict[str, Any]]:
     settings = dict(value) if isinstance(value, dict) else {"name": value}
     name = settings.pop("name", None)
     if not isinstance(name, str):
-        raise ResampleError(f"estimator needs a class name, as in {{name: SomeClassifier, ...}}, not {text!r}.")
+        raise ResampleError(f"A classifier needs a class name, as in {{name: SomeClassifier, ...}}, not {text!r}.")
     plain = {"true": True, "false": False, "none": None, "null": None}
     return name, {key: plain.get(str(item).lower(), scalar(item)) for key, item in settings.items()}
 
 
-def make_estimator(text: Any, known: Mapping[str, Any], source: str) -> Any:
+def make_estimator(text: Any, known: Mapping[str, Any], source: str) -> Callable[[], Any]:
+    """Checked now but made later, because Spark's classifiers need a session."""
     name, settings = _estimator_settings(text)
     kind = next((kind for own, kind in known.items() if own.lower() == name.lower()), None)
     if kind is None:
         raise ResampleError(f"{source} has no classifier {name!r}. The closest are {closest(name, known)}.")
-    try:
-        return kind(**settings)
-    except TypeError as failure:
-        raise ResampleError(f"estimator: {failure}.") from None
+    takes = inspect.signature(kind).parameters
+    for key in settings.keys() - takes:
+        raise ResampleError(f"{kind.__name__} has no argument {key!r}. The closest are {closest(key, takes)}.")
+    return partial(kind, **settings)
 
 
 def _sklearn_estimator(text: Any) -> Any:
     from sklearn.utils import all_estimators
 
-    return make_estimator(text, dict(all_estimators("classifier")), "scikit-learn")
+    return make_estimator(text, dict(all_estimators("classifier")), "scikit-learn")()
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {

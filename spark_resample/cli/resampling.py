@@ -4,7 +4,10 @@ import json
 import logging
 import time
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 from spark_resample.base.report import Report
 from spark_resample.cli.job import Job, Settings
@@ -28,6 +31,7 @@ def run_job(job: Job) -> Report:
         log.info("Reading %s", settings.input)
         source = read_input(spark, settings, sampler._column_requests())
         output = Output.prepare(settings, source)
+        pictures: dict[str, Any] = {}
         if settings.dry_run:
             report = sampler.plan(source.data)
         else:
@@ -36,11 +40,24 @@ def run_job(job: Job) -> Report:
                 start = time.perf_counter()
                 with job_description(spark, f"{result.report.sampler}: writing the result"):
                     output.write(result.data, result.report)
-            writing = round(time.perf_counter() - start, 3)
+                writing = round(time.perf_counter() - start, 3)
+                if wants_page(settings):
+                    log.info("Drawing the rows")
+                    pictures = _pages().run_pictures(source.data, result)
             report = replace(result.report, seconds=result.report.seconds | {"writing": writing})
     if settings.report:
-        Path(settings.report).write_text(json.dumps(report.to_dict(), indent=2) + "\n", encoding="utf-8")
+        text = _pages().run_page(report, pictures) if wants_page(settings) else json.dumps(report.to_dict(), indent=2)
+        Path(settings.report).write_text(text + "\n", encoding="utf-8")
     return report
+
+
+def wants_page(settings: Settings) -> bool:
+    return (settings.report or "").lower().endswith(".html")
+
+
+def _pages() -> ModuleType:
+    """Imported on demand, because matplotlib is an extra."""
+    return import_module("spark_resample.plots.page")
 
 
 def _check_places(job: Job) -> None:
@@ -54,15 +71,17 @@ def _check_places(job: Job) -> None:
         for place in (settings.input, settings.output):
             if "/" in scratch.text and Location(place).contains(scratch):
                 raise ResampleError(f"staging {scratch} lies inside {place}. Choose a separate place.")
-    check_report_path(settings, (".json",))
+    check_report_path(settings)
 
 
-def check_report_path(settings: Settings, suffixes: tuple[str, ...]) -> None:
+def check_report_path(settings: Settings) -> None:
     if not settings.report:
         return
     path = Path(settings.report)
-    if path.suffix.lower() not in suffixes:
-        raise ResampleError(f"--report must end in {' or '.join(suffixes)}, unlike {path}.")
+    if path.suffix.lower() not in (".json", ".html"):
+        raise ResampleError(f"--report must end in .json or .html, unlike {path}.")
+    if wants_page(settings):
+        _pages()
     for place in filter(None, (settings.input, settings.output)):
         refuse_overlap(place, settings.report, "report")
     if not path.parent.is_dir():

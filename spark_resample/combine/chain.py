@@ -51,6 +51,10 @@ class Chain(Sampler):
         copied = super().copy(extra)
         return copied._set(steps=[step.copy(extra) for step in copied._get(copied.steps)])
 
+    @property
+    def _adds_rows(self) -> bool:
+        return any(step._adds_rows for step in self._steps())
+
     def _column_requests(self) -> list[ColumnRequest]:
         return [request for step in self._steps() for request in step._column_requests()]
 
@@ -89,8 +93,9 @@ class Chain(Sampler):
         return Report.of_steps(type(self).__name__, {}, reports)
 
 
-def keep_between_steps(df: DataFrame, next_step: TableSampler, staged: ExitStack) -> DataFrame:
+def keep_between_steps(df: DataFrame, next_step: Sampler, staged: ExitStack) -> DataFrame:
     """A step reads its input several times, which must not repeat the step before it."""
-    staging = Staging(next_step._get(next_step.staging))
+    first = next_step._steps()[0] if isinstance(next_step, Chain) else next_step
+    staging = Staging(first.getOrDefault("staging"))
     staged.callback(staging.release)
-    return staging.keep(df.toDF(*(f"c{position}" for position in range(len(df.columns))))).toDF(*df.columns)
+    return staging.keep_as_input(df.toDF(*(f"c{position}" for position in range(len(df.columns))))).toDF(*df.columns)

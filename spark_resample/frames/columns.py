@@ -123,6 +123,11 @@ class Columns:
         return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance)
 
 
+def quoted(name: str) -> str:
+    """A user's column name as `F.col` takes it, dots and all."""
+    return "`" + name.replace("`", "``") + "`"
+
+
 class Names:
     """Finds columns by name, as Spark would."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 
 def _context(spark: SparkSession) -> Any:
@@ -46,6 +46,19 @@ def task_slots(spark: SparkSession) -> int | None:
     """How many tasks run at a time, where the platform tells."""
     context = _context(spark)
     return None if context is None else context.defaultParallelism
+
+
+def without_plan(frame: DataFrame) -> DataFrame:
+    """The same rows and the same means to recompute them, but with no query plan behind them.
+
+    Spark prints and walks the plan of a cache wherever it is used, twice, so the cost of planning
+    grows exponentially with caches built on caches. Only classic Spark has a way out.
+    """
+    spark = frame.sparkSession
+    if is_connect(spark):
+        return frame
+    rows = frame._jdf.queryExecution().toRdd()
+    return DataFrame(spark._jsparkSession.internalCreateDataFrame(rows, frame._jdf.schema(), False), spark)
 
 
 def delete_folder(spark: SparkSession, path: str) -> None:

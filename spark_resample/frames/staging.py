@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from uuid import uuid4
 
 from pyspark import StorageLevel
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
-from spark_resample.frames.platform import delete_folder
+from spark_resample.frames.platform import delete_folder, is_connect, without_plan
 
 log = logging.getLogger("spark_resample")
 
@@ -48,11 +50,21 @@ class Staging:
         except Exception as refusal:  # each platform refuses with an exception of its own
             log.info("Caching is refused here, so intermediate results are recomputed: %s", refusal)
             self._where = "none"
-        else:
-            self._releases.append(frame.unpersist)
-            if now:
-                frame.count()
-        return frame
+            return frame
+        self._releases.append(frame.unpersist)
+        kept = without_plan(frame.select("*"))
+        if now:
+            kept.count()
+        return kept
+
+    def keep_as_input(self, frame: DataFrame) -> DataFrame:
+        """As `keep`, for a whole run's result on which another run's plans will be built."""
+        spark = frame.sparkSession
+        if self._where in ("auto", "cache") and is_connect(spark):
+            # Connect's only way to cut a plan, from Spark 4.0. It is freed with the last DataFrame that uses it.
+            with suppress(NotImplementedError, RuntimeError, PySparkException):
+                return frame.localCheckpoint(eager=False)
+        return self.keep(frame)
 
     def release(self) -> None:
         while self._releases:

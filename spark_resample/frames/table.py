@@ -58,8 +58,7 @@ class Table:
         with journal.stage("counting the classes"):
             self.census = take_census(self._every_row, columns)
             self.labels = self.census.labels
-            position = F.array_position(self._label_array(), F.col(columns.label.alias))
-            self._every_row = self._every_row.withColumn("cls", F.when(position > 0, position - 1))
+            self._every_row = self._every_row.withColumn("cls", self.class_of(F.col(columns.label.alias)))
             self._handle_invalid_rows()
         self.layout = Layout.of(columns, self.census)
         self._skips = options.handle_invalid == "skip" and self.census.invalid_rows > 0
@@ -109,6 +108,10 @@ class Table:
     def is_in(self, classes: Collection[int]) -> Column:
         """On the label itself, so that a file source can skip what it needn't read."""
         return F.col(self.columns.label.alias).isin([self.labels[label] for label in sorted(classes)])
+
+    def class_of(self, label: Column) -> Column:
+        position = F.array_position(self._label_array(), label)
+        return F.when(position > 0, position - 1)
 
     def label_of(self, index: str) -> Column:
         return self._label_array()[F.col(index)]

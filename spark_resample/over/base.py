@@ -30,7 +30,9 @@ class OverSampler(ReachesCounts):
         "The classes to grow, a minority/majority ratio, or final counts by class.",
     )
 
-    _adds_rows = True
+    @property
+    def _adds_rows(self) -> bool:
+        return True
 
     def _targets(self, classes: Classes) -> dict[int, int]:
         return classes.grown(self._get(self.sampling_strategy), self._get(self.sampling_rate))

@@ -1,0 +1,133 @@
+"""The compare command."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pyspark.ml import Estimator, Pipeline, Transformer, classification
+from pyspark.ml.feature import FeatureHasher, Imputer, VectorAssembler
+from pyspark.ml.functions import array_to_vector
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_resample.base.report import FORMAT_VERSION
+from spark_resample.base.sampler import Sampler
+from spark_resample.cli.flags import COMPARE_FLAGS, COMPARE_SHARED
+from spark_resample.cli.job import Settings
+from spark_resample.cli.methods import arguments_of, build_sampler, make_estimator, names, sampler_class, scalar
+from spark_resample.cli.reading import read_input
+from spark_resample.cli.resampling import check_report_path, wants_page
+from spark_resample.cli.session import spark_session
+from spark_resample.frames.columns import Col, ColumnRequest, Columns, Names, quoted
+from spark_resample.ml.comparison import compare
+from spark_resample.ml.evaluation import SCORES
+
+log = logging.getLogger("spark_resample")
+
+_CATEGORY_SLOTS = 1024
+_FEATURES = "_model_features"
+
+
+def run_comparison(texts: Mapping[str, Any]) -> str:
+    settings, own = (
+        Settings.parse(texts),
+        {name: texts.get(name, default) for name, (default, _) in COMPARE_FLAGS.items()},
+    )
+    shared = {name: texts[name] for name in COMPARE_SHARED if name in texts}
+    # SMOTE takes every shared argument, so it checks them and says which columns the model gets.
+    common = build_sampler("smote", shared)
+    samplers = _samplers(names(own["methods"]), names(own["ratios"]), shared)
+    classifiers = {
+        name: kind
+        for name in classification.__all__
+        if inspect.isclass(kind := getattr(classification, name)) and issubclass(kind, Estimator)
+    }
+    classifier = make_estimator(own["classifier"], classifiers, "pyspark.ml")
+    check_report_path(settings)
+    log.info("Starting Spark")
+    with spark_session(settings) as spark:
+        log.info("Reading %s", settings.input)
+        (request,) = common._column_requests()
+        data = read_input(spark, settings, [request]).data
+        model = _model(data, request, own["fold_col"], classifier())
+        table = compare(
+            data,
+            samplers,
+            model,
+            label_col=request.label_col,
+            n_folds=scalar(own["n_folds"]),
+            fold_col=own["fold_col"],
+            staging=common.getOrDefault("staging"),
+            random_state=common.getOrDefault("random_state"),
+        )
+    if settings.report:
+        Path(settings.report).write_text(_report(table, settings), encoding="utf-8")
+    cells = {name: table[name].map("{:.3f}".format) + table[f"{name}_std"].map(" ± {:.3f}".format) for name in SCORES}
+    shown = pd.DataFrame(cells).replace(" ± nan|nan", "", regex=True).assign(seconds=table["seconds"].round(1))
+    return shown.rename_axis(None).to_string(na_rep="")
+
+
+def _samplers(methods: list[str], ratios: list[str] | None, shared: Mapping[str, Any]) -> dict[str, Sampler]:
+    samplers: dict[str, Sampler] = {}
+    for method in methods:
+        takes = arguments_of(sampler_class(method))
+        texts = {name: text for name, text in shared.items() if name in takes}
+        if ratios and "sampling_rate" in takes:
+            samplers |= {f"{method} {r}": build_sampler(method, texts | {"sampling_strategy": r}) for r in ratios}
+        else:
+            samplers[method] = build_sampler(method, texts)
+    return samplers
+
+
+def _model(data: DataFrame, request: ColumnRequest, fold_col: str | None, classifier: Any) -> Pipeline:
+    """The classifier, on imputed numbers and hashed categories."""
+    fold = Names(data.schema, case_sensitive=False).find_all(fold_col, "fold_col")
+    columns = Columns.resolve(data.schema, request, case_sensitive=False)
+    features = [col for col in columns.features if col not in fold]
+    lists = [col for col in features if col.is_list]
+    numbers = [col for col in features if not col.is_list and col in columns.numeric]
+    categories = [col for col in features if not col.is_list and col in columns.categorical]
+
+    def working(group: list[Col], part: str = "") -> list[str]:
+        return [f"_model_{col.alias}{part}" for col in group]
+
+    class Encode(Transformer):
+        """Under plain names, which Spark's feature stages need."""
+
+        def _transform(self, rows: DataFrame) -> DataFrame:
+            cells = {col: F.col(quoted(col.name)) for col in features}
+            values = [
+                *(cells[col] if col.is_vector else array_to_vector(cells[col]) for col in lists),
+                *(
+                    F.when(F.abs(cells[col].cast("double")) < float("inf"), cells[col].cast("double"))
+                    for col in numbers
+                ),
+                *(cells[col].cast("string") for col in categories),
+            ]
+            return rows.withColumns(dict(zip(working(lists + numbers + categories), values, strict=True)))
+
+    stages: list[Any] = [Encode()]
+    if numbers:
+        stages.append(Imputer(inputCols=working(numbers), outputCols=working(numbers, "_filled")))
+    if categories:
+        stages.append(
+            FeatureHasher(inputCols=working(categories), outputCol="_model_hashed", numFeatures=_CATEGORY_SLOTS)
+        )
+    inputs = working(lists) + working(numbers, "_filled") + ["_model_hashed"] * bool(categories)
+    stages += [VectorAssembler(inputCols=inputs, outputCol=_FEATURES), classifier.setFeaturesCol(_FEATURES)]
+    return Pipeline(stages=stages)
+
+
+def _report(table: pd.DataFrame, settings: Settings) -> str:
+    if wants_page(settings):
+        from spark_resample.plots.page import comparison_page
+
+        return comparison_page(table)
+    rows = json.loads(table.reset_index().to_json(orient="records"))
+    return json.dumps({"format_version": FORMAT_VERSION, "comparison": rows}, indent=2) + "\n"

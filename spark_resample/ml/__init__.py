@@ -1,0 +1,1 @@
+"""Samplers beside `pyspark.ml` models: pipelines, comparison and corrections."""

@@ -1,0 +1,61 @@
+"""A pipeline that resamples only what it is fitted on."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from pyspark.ml import Estimator, Pipeline, PipelineModel, Transformer
+from pyspark.ml.util import MLReader, MLWriter
+from pyspark.sql import DataFrame
+
+from spark_resample.base.sampler import Sampler
+from spark_resample.combine.chain import keep_between_steps
+from spark_resample.errors import ResampleError
+from spark_resample.ml.persistence import PipelineReader, PipelineWriter
+
+
+class ResamplingPipeline(Pipeline):
+    """A `pyspark.ml.Pipeline` that can hold samplers. They act in ``fit`` only.
+
+    ``fit`` returns a stock ``PipelineModel`` without them, which needs nothing of this library.
+
+    Examples
+    --------
+    >>> from pyspark.ml.classification import LogisticRegression
+    >>> from pyspark.ml.feature import VectorAssembler
+    >>> from spark_resample import SMOTE
+    >>> df = spark.range(100).selectExpr("double(id) x", "int(id < 30 AND id % 3 > 0) label")
+    >>> assembler = VectorAssembler(inputCols=["x"], outputCol="features")
+    >>> model = ResamplingPipeline(stages=[assembler, SMOTE(), LogisticRegression(maxIter=3)]).fit(df)
+    >>> model.transform(df).count()
+    100
+    """
+
+    def _fit(self, dataset: DataFrame) -> PipelineModel:
+        stages: list[object] = list(self.getStages())
+        last = max((at for at, stage in enumerate(stages) if isinstance(stage, Estimator)), default=-1)
+        for at, stage in enumerate(stages):
+            if not isinstance(stage, Sampler | Estimator | Transformer):
+                raise TypeError(f"A stage must be a sampler, an Estimator or a Transformer, not {stage!r}.")
+            if isinstance(stage, Sampler) and at > last:
+                raise ResampleError(f"No estimator follows {stage!r}, so it would do nothing. Move it before one.")
+        fitted, is_resampled, ids_may_be_null = [], False, False
+        with ExitStack() as staged:
+            for at, stage in enumerate(stages):
+                if isinstance(stage, Sampler):
+                    dataset = keep_between_steps(dataset, stage, staged) if is_resampled else dataset
+                    dataset, report = stage._run(dataset, staged, ids_may_be_null)
+                    is_resampled, ids_may_be_null = report.after != report.before, ids_may_be_null or stage._adds_rows
+                    continue
+                model = stage.fit(dataset) if isinstance(stage, Estimator) else stage
+                assert isinstance(model, Transformer)
+                fitted.append(model)
+                dataset = model.transform(dataset) if at < last else dataset
+        return PipelineModel(fitted)
+
+    def write(self) -> MLWriter:
+        return PipelineWriter(self)
+
+    @classmethod
+    def read(cls) -> MLReader[Pipeline]:  # type: ignore[override]
+        return PipelineReader(cls)

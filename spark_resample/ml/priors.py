@@ -1,0 +1,77 @@
+"""Class shares as weights before a fit, and as a correction after it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.ml.functions import array_to_vector, vector_to_array
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_resample.base.report import Report
+from spark_resample.base.sampler import check_frame
+from spark_resample.base.strategy import Classes
+from spark_resample.errors import ResampleError
+from spark_resample.frames.columns import ColumnRequest, quoted
+from spark_resample.frames.journal import Journal
+from spark_resample.frames.staging import Staging
+from spark_resample.frames.table import Table, TableOptions
+
+
+def class_weights(df: DataFrame, label_col: str = "label") -> Column:
+    """Weights with which every class counts the same: scikit-learn's ``class_weight="balanced"``.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("int(id < 20) label")
+    >>> sorted(row.weight for row in df.withColumn("weight", class_weights(df)).distinct().collect())
+    [0.625, 2.5]
+    """
+    table = count_classes(df, label_col)
+    weights = F.array(*(F.lit(sum(table.counts) / len(table.counts) / count) for count in table.counts))
+    return F.get(weights, table.class_of(F.col(quoted(table.columns.label.name))).cast("int"))
+
+
+def count_classes(df: DataFrame, label_col: str, random_state: int = 0) -> Table:
+    check_frame(df)
+    options = TableOptions(ColumnRequest(label_col, uses_features=False), random_state=random_state)
+    return Table(df, options, Staging("none"), Journal(df.sparkSession, "Classes"))
+
+
+def correct_prior(
+    report: Report, probability_col: str = "probability", *, labels: Sequence[Any] | None = None
+) -> Column:
+    """The probability vector of a model fitted on resampled rows, mapped back to the true class shares.
+
+    Parameters
+    ----------
+    report : Report
+        Of the run that made the training rows.
+    labels : list, optional
+        The class of each position of the vector, such as a ``StringIndexerModel``'s labels. Not
+        needed if the classes are 0, 1, 2, ... or false and true.
+
+    Examples
+    --------
+    >>> from pyspark.ml.linalg import Vectors
+    >>> from spark_resample import RandomUnderSampler
+    >>> report = RandomUnderSampler().plan(spark.range(100).selectExpr("int(id < 25) label"))
+    >>> scored = spark.createDataFrame([(Vectors.dense(0.5, 0.5),)], ["probability"])
+    >>> scored.select(correct_prior(report)).head()[0]
+    DenseVector([0.75, 0.25])
+    """
+    known, before = list(report.before), list(report.before.values())
+    if labels is None and known != list(range(len(known))):
+        raise ResampleError(f"The classes are {known[:20]}, so give labels: the class of each position in the vector.")
+    classes = Classes(known, before, before, 0)
+    order = range(len(known)) if labels is None else [classes.index(label, "labels") for label in labels]
+    factors = []
+    for index in order:
+        if not (after := report.after[known[index]]):
+            raise ResampleError(f"The report has no rows of class {known[index]!r} after resampling. Give a run's.")
+        factors.append(F.lit(before[index] / after))
+    scaled = F.zip_with(vector_to_array(F.col(quoted(probability_col))), F.array(*factors), lambda p, f: p * f)
+    total = F.aggregate(scaled, F.lit(0.0), lambda so_far, p: so_far + p)
+    misfit = F.raise_error(f"The probability vector doesn't have the report's {len(factors)} classes. Check labels.")
+    return array_to_vector(F.when(total.isNull(), misfit).otherwise(F.transform(scaled, lambda p: p / total)))

@@ -1,0 +1,11 @@
+"""Pictures of runs and comparisons, from bounded samples. Each function returns a matplotlib Figure."""
+
+from importlib.util import find_spec
+
+if find_spec("matplotlib") is None:
+    raise ImportError("Pictures need matplotlib. Install this package with its [plot] extra.")
+
+from spark_resample.plots.charts import class_counts, comparison, convergence, sampling_rates
+from spark_resample.plots.rows import projection
+
+__all__ = ["class_counts", "comparison", "convergence", "projection", "sampling_rates"]

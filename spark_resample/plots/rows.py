@@ -1,0 +1,111 @@
+"""A picture of the rows that a run kept, added and removed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from sklearn.decomposition import PCA
+
+from spark_resample import limits
+from spark_resample.base.report import Result
+from spark_resample.errors import ResampleError
+from spark_resample.frames import expressions as sql
+from spark_resample.frames.columns import Col, ColumnRequest, Columns
+from spark_resample.frames.platform import is_case_sensitive
+from spark_resample.kernels.arrays import Floats
+from spark_resample.kernels.draws import cutoff_for
+from spark_resample.plots.style import COLORS, GREY, picture, plain
+
+_ROWS = 3_000
+_CLASSES_SHOWN = 8
+
+
+def projection(df: DataFrame, result: Result) -> Figure:
+    """Sampled original, new and removed rows, on the first two principal components of the numeric features.
+
+    `df` is the table that gave `result`. Each class is sampled at its own rate, so that a rare one shows.
+    """
+    figure, (axes,) = picture(7.5, 4.8)
+    draw_rows(axes, df, result)
+    figure.legend(loc="outside right upper", frameon=False, markerscale=1.8)
+    return figure
+
+
+def draw_rows(axes: Any, df: DataFrame, result: Result) -> None:
+    report = result.report
+    labels = sorted(report.before, key=lambda label: -report.before[label])
+    labels = list(dict.fromkeys(labels[: _CLASSES_SHOWN // 2] + labels[-_CLASSES_SHOWN // 2 :]))
+    given = (report.steps or [report])[0].parameters
+    request = ColumnRequest(given["label_col"], report.features or None, report.categorical, given["id_col"])
+    columns = Columns.resolve(df.schema, request, is_case_sensitive(df.sparkSession))
+    if not columns.numeric:
+        raise ResampleError("A projection needs a numeric feature, and the run had none.")
+    before, after = (_hashed(rows, columns) for rows in (df, result.data))
+
+    width = len(_values(before.where("valid").head()[3:]))  # type: ignore[index]
+    each = max(min(_ROWS, limits.SAMPLE_BYTES // 16 // width) // len(labels), 10)
+    old = _sample(before, {label: each / report.before[label] for label in labels})
+    sampled = _sample(after, {label: each / max(report.before[label], report.after[label] or 0) for label in labels})
+    new = sampled[sampled["n"] > old["n"].reindex(sampled.index, fill_value=0)]
+    still: dict[int, int] = dict(after.where(F.col("hash").isin(old.index.tolist())).groupBy("hash").count().collect())
+    is_removed = old["n"] > [still.get(row, 0) for row in old.index]
+
+    (old_xy, new_xy), names = _project(old, new, columns.numeric)
+    for label, color in zip(labels, (GREY, *COLORS), strict=False):
+        own = (old["label"] == label).to_numpy()
+        kinds = (
+            ("new", new_xy[new["label"] == label], {"marker": "+", "s": 16, "linewidths": 0.7}, COLORS[1]),
+            ("removed", old_xy[own & is_removed], {"marker": "x", "s": 11, "linewidths": 0.6}, COLORS[5]),
+            ("original", old_xy[own & ~is_removed], {"s": 10, "linewidths": 0}, color),
+        )
+        for kind, xy, style, accent in kinds:
+            if len(xy):
+                # With more classes, colour has to tell the class.
+                axes.scatter(
+                    *xy.T, color=accent if len(labels) == 2 else color, label=f"{plain(label)}, {kind}", **style
+                )
+    axes.set(title=report.sampler, xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
+
+
+def _hashed(rows: DataFrame, columns: Columns) -> DataFrame:
+    """A hash of what a sampler changes, the label, whether the row can be drawn, and the features."""
+    rows = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
+    rows = rows.withColumns({sql.unwrapped(c): F.unwrap_udt(c.alias) for c in columns.numeric if c.is_vector})
+    identity = sql.content_hash([columns.label, *columns.numeric, *([columns.id] if columns.id else [])])
+    head = f"{identity} hash", f"{columns.label.alias} label", f"{sql.is_valid(columns.numeric)} valid"
+    return rows.selectExpr(*head, *(col.alias for col in columns.numeric))
+
+
+def _sample(rows: DataFrame, shares: Mapping[Any, float]) -> pd.DataFrame:
+    """By hash, so that a row is in the sample of both tables or of neither. Equal rows come once."""
+    cutoff = F.coalesce(*(F.when(F.col("label") == label, cutoff_for(share)) for label, share in shares.items()))
+    chosen = rows.where(F.col("valid") & (F.col("hash") <= cutoff)).groupBy("hash")
+    found = chosen.agg(F.first("label"), F.count("*"), F.first(F.struct(*rows.columns[3:]))).collect()
+    listed = [(key, label, count, _values(values)) for key, label, count, values in found]
+    return pd.DataFrame(listed, columns=["hash", "label", "n", "x"]).set_index("hash").sort_index()
+
+
+def _values(cells: Sequence[Any]) -> Floats:
+    return np.hstack([cell.toArray() if hasattr(cell, "toArray") else cell for cell in cells]).astype(float)
+
+
+def _project(old: pd.DataFrame, new: pd.DataFrame, features: Sequence[Col]) -> tuple[list[Floats], list[str]]:
+    x = np.vstack([*old["x"], *new["x"]])
+    if x.shape[1] <= 2:
+        names = [plain(col.name) for col in features] + [""]
+        xy = x if x.shape[1] == 2 else np.c_[x, np.random.default_rng(0).random(len(x))]
+    else:
+        x = (x - x[: len(old)].mean(axis=0)) / np.where((spread := x[: len(old)].std(axis=0)) > 0, spread, 1)
+        components = PCA(2, random_state=0).fit(x[: len(old)])
+        xy = components.transform(x)
+        names = [
+            f"component {n} ({share:.0%} of the variance)"
+            for n, share in enumerate(components.explained_variance_ratio_, 1)
+        ]
+    return np.split(xy, [len(old)]), names
