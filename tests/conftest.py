@@ -1,11 +1,13 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
 from spark_resample import limits
 
-PLATFORMS = ("classic", "connect", "serverless")
+PLATFORMS = ("classic", "connect", "serverless", "lakehouse")
+ROOT = Path(__file__).parent.parent
 
 
 def pytest_addoption(parser):
@@ -13,6 +15,17 @@ def pytest_addoption(parser):
         "--spark", choices=PLATFORMS, default="classic", help="serverless is Connect that refuses to cache"
     )
     parser.addoption("--digests", help="a JSON file in which platforms compare each sampler's rows")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "kernels" and not item.get_closest_marker("slow"):
+            item.add_marker("kernel")
+
+
+def _jars(*patterns):
+    return ",".join(str(next((ROOT / ".jars").glob(pattern + ".jar"))) for pattern in patterns)
 
 
 def refuse_caching(monkeypatch, frame_class):
@@ -30,6 +43,7 @@ def platform(request):
 
 @pytest.fixture(scope="session")
 def spark(platform, tmp_path_factory):
+    import pyspark
     from pyspark.sql import SparkSession
 
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
@@ -44,10 +58,21 @@ def spark(platform, tmp_path_factory):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
+    is_connect = platform in ("connect", "serverless")
+    if platform == "lakehouse":
+        settings |= {
+            "spark.jars": _jars("delta-spark*", "delta-storage*", "iceberg-*"),
+            "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+            "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+            "spark.databricks.delta.snapshotPartitions": "1",
+            "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
+            "spark.sql.catalog.lake.type": "hadoop",
+            "spark.sql.catalog.lake.warehouse": str(tmp_path_factory.mktemp("lake")),
+        }
+    elif is_connect and pyspark.__version__.startswith("3."):
+        settings["spark.jars"] = _jars("spark-connect*")
     builder = SparkSession.builder.config(map=settings)
-    if platform != "classic" and (jars := os.environ.get("CONNECT_JARS")):
-        builder = builder.config("spark.jars", jars)
-    session = (builder.master("local[2]") if platform == "classic" else builder.remote("local[2]")).getOrCreate()
+    session = (builder.remote("local[2]") if is_connect else builder.master("local[2]")).getOrCreate()
     with pytest.MonkeyPatch.context() as monkeypatch:
         if platform == "serverless":
             refuse_caching(monkeypatch, type(session.range(1)))

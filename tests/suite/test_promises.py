@@ -8,10 +8,10 @@ from pyspark.ml import Transformer
 from pyspark.ml.tuning import ParamGridBuilder
 from pyspark.sql import functions as F
 
-from spark_resample import LSH, ResampleError
+from spark_resample import LSH, SBC, SMOTE, ResampleError, TomekLinks
 from spark_resample.over.base import OverSampler
 from tests.conftest import refuse_caching
-from tests.helpers import bag, blobs, frame, make, settings, takes, warned
+from tests.helpers import SAMPLERS, bag, blobs, frame, make, settings, takes, warned
 from tests.suite.conftest import COLUMNS
 
 
@@ -19,6 +19,7 @@ def only_adds(kind):
     return issubclass(kind, OverSampler) and not hasattr(kind, "_cleaner")
 
 
+@pytest.mark.portable
 def test_the_same_table_comes_out(kind, baseline, awkward):
     run = baseline(kind)
     assert run.schema == awkward.schema
@@ -31,6 +32,7 @@ def test_the_same_table_comes_out(kind, baseline, awkward):
     assert bag(row for row in run.rows if row.label is None) == bag(row for row in run.before if row.label is None)
 
 
+@pytest.mark.portable
 def test_a_row_has_its_seeds_other_columns_and_only_its_classes_values(kind, baseline):
     run = baseline(kind)
     seeds = {row.hash["row"]: row for row in run.before}
@@ -43,6 +45,7 @@ def test_a_row_has_its_seeds_other_columns_and_only_its_classes_values(kind, bas
         assert row.features[2] in {own.features[2] for own in run.before if own.label == row.label}
 
 
+@pytest.mark.portable
 def test_counts_are_exact_and_as_planned(kind, baseline, awkward):
     run = baseline(kind)
     assert run.report.before == {"fraud": 26, "it's": 50, "ok": 155}
@@ -54,6 +57,7 @@ def test_counts_are_exact_and_as_planned(kind, baseline, awkward):
     assert json.loads(json.dumps(run.report.to_dict()))["classes"][0]["before"] == 26
 
 
+@pytest.mark.portable
 def test_invalid_rows_stay_but_never_seed(kind, baseline):
     if not takes(kind, "handle_invalid"):
         pytest.skip("reads no features")
@@ -63,6 +67,14 @@ def test_invalid_rows_stay_but_never_seed(kind, baseline):
     assert run.report.invalid_rows == 9 and warned(run.report, "9 rows have a null, NaN or infinite feature: 'a.b'")
 
 
+# Between them, these three take every kind of shuffle and join, so only they run everywhere and every time.
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(kind, marks=pytest.mark.portable if kind in (SMOTE, SBC, TomekLinks) else pytest.mark.slow)
+        for kind in SAMPLERS
+    ],
+)
 def test_one_answer_however_it_is_laid_out_and_nothing_left_behind(
     kind, baseline, awkward, spark, platform, as_if_large
 ):
@@ -76,7 +88,7 @@ def test_one_answer_however_it_is_laid_out_and_nothing_left_behind(
         assert bag(data.collect()) == expected
         data.unpersist()
         assert spark.sql("SET").collect() == before
-    if platform == "classic":
+    if platform in ("classic", "lakehouse"):
         assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
         assert spark.sparkContext.getLocalProperty("spark.job.description") is None
 
@@ -85,13 +97,15 @@ def test_one_answer_however_it_is_laid_out_and_nothing_left_behind(
 @pytest.mark.parametrize("staging", ["refused", "path"])
 def test_one_answer_under_any_staging(kind, staging, baseline, awkward, as_if_large, monkeypatch, tmp_path):
     expected = bag(baseline(kind).rows)
-    as_if_large()
+    if kind in (SMOTE, SBC, TomekLinks):
+        as_if_large()
     refuse_caching(monkeypatch, type(awkward))
     with make(kind, **COLUMNS, staging=str(tmp_path) if staging == "path" else "auto").run(awkward) as result:
         assert bag(result.data.collect()) == expected
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.portable
 def test_the_rows_are_those_of_other_platforms(kind, baseline, request):
     if not request.config.getoption("--digests"):
         pytest.skip("needs --digests")
@@ -99,6 +113,7 @@ def test_the_rows_are_those_of_other_platforms(kind, baseline, request):
     known = json.loads(path.read_text()) if path.exists() else {}
     own = hashlib.sha256(repr(sorted(bag(baseline(kind).rows).items())).encode()).hexdigest()
     assert known.setdefault(kind.__name__, own) == own
+    path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps(known))
 
 

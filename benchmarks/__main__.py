@@ -1,0 +1,49 @@
+"""Run the benchmarks. Each part prints a table, and saves its figures in benchmarks/data."""
+
+import argparse
+import json
+import warnings
+from functools import partial
+
+import pandas as pd
+
+from benchmarks import aco, pictures, speed
+from benchmarks.harness import DATA, Bench
+from benchmarks.quality import papers, peer
+
+PARTS = {
+    "peers": speed.peers,
+    "extremes": speed.extremes,
+    "scaling": speed.scaling,
+    "memory": speed.memory,
+    "aco": aco.aco,
+    "smote-paper": papers.smote_paper,
+    "bn-smote-paper": papers.bn_smote_paper,
+    "quality": peer.beside_imbalanced_learn,
+}
+ON_REQUEST = {"ours": partial(speed.peers, with_one_machine=False), "pictures": pictures.pictures}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)} (the default); or {', '.join(ON_REQUEST)}")
+    parser.add_argument("--quick", action="store_true", help="a twentieth of the rows, and single runs")
+    flags = parser.parse_args()
+    for name in set(flags.parts) - PARTS.keys() - ON_REQUEST.keys():
+        parser.error(f"there is no part {name!r}")
+    warnings.simplefilter("ignore")
+    DATA.mkdir(exist_ok=True)
+    bench = Bench(flags.quick)
+    try:
+        for name in flags.parts or PARTS:
+            bench.rows = []
+            (PARTS | ON_REQUEST)[name](bench)
+            (DATA / f"{name}{'-quick' * flags.quick}.json").write_text(json.dumps(bench.rows, indent=1))
+            shown = pd.DataFrame(bench.rows).drop(columns="stages", errors="ignore")
+            print(f"\n{name}\n{shown.to_string(index=False, na_rep='')}", flush=True)
+    finally:
+        bench.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+"""Tables, a Spark session, and time and peak memory of one piece of work."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+from pyspark.sql import DataFrame, SparkSession
+
+DATA = Path(__file__).parent / "data"
+OUTPUT = DATA / "output"
+CORES = os.cpu_count() or 1
+
+Row = dict[str, Any]
+
+
+def table(kind: str, rows: int, minority: float) -> Path:
+    """Made once, in a process of its own so that it leaves no mark on this one's memory."""
+    folder = DATA / f"{kind}-{rows}-{minority}"
+    if not (folder / "_SUCCESS").exists():
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks.workloads", kind, str(rows), str(minority), folder], check=True
+        )
+        (folder / "_SUCCESS").touch()
+    return folder
+
+
+@contextmanager
+def peak_memory() -> Iterator[Counter[str]]:
+    """Resident megabytes: of this process, the JVM, the largest worker, and all together."""
+    peaks: Counter[str] = Counter()
+    done, driver = threading.Event(), psutil.Process()
+
+    def watch() -> None:
+        while not done.is_set():
+            sizes = [("driver_mb", driver.memory_info().rss >> 20)]
+            for child in driver.children(recursive=True):
+                with suppress(psutil.Error):
+                    # Hadoop forks the JVM to run shell commands, and the fork shows all its parent's pages.
+                    if child.name() != "java" or child.ppid() == driver.pid:
+                        sizes.append(
+                            ("jvm_mb" if child.name() == "java" else "worker_mb", child.memory_info().rss >> 20)
+                        )
+            for name, size in [*sizes, ("peak_mb", sum(size for _, size in sizes))]:
+                peaks[name] = max(peaks[name], size)
+            done.wait(0.2)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        watcher.join()
+
+
+def measure(work: Callable[[], Row | None], repeats: int = 1) -> Row:
+    """The median time, the peak memory, and whatever the work has to say."""
+    times = []
+    with peak_memory() as peaks:
+        for _ in range(repeats):
+            shutil.rmtree(OUTPUT, ignore_errors=True)
+            start = time.perf_counter()
+            said = work() or {}
+            times.append(time.perf_counter() - start)
+    return {"seconds": round(statistics.median(times), 2), **peaks, **said}
+
+
+def in_a_process(module: str, *words: object) -> Row:
+    """A single-machine peer, which prints its own figures."""
+    shutil.rmtree(OUTPUT, ignore_errors=True)
+    command = [sys.executable, "-m", module, *map(str, words)]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+@dataclass
+class Bench:
+    quick: bool
+    cores: int = CORES
+    rows: list[Row] = field(default_factory=list)
+    _spark: SparkSession | None = None
+
+    @property
+    def spark(self) -> SparkSession:
+        """With Spark's default settings, but for a 2 GB heap and four shuffle partitions a core."""
+        if self._spark is None:
+            os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+            settings = {
+                "spark.driver.memory": "2g",
+                "spark.sql.shuffle.partitions": str(4 * self.cores),
+                "spark.ui.enabled": "false",
+                "spark.ui.showConsoleProgress": "false",
+            }
+            start = time.perf_counter()
+            self._spark = SparkSession.builder.master(f"local[{self.cores}]").config(map=settings).getOrCreate()
+            self._spark.sparkContext.setLogLevel("ERROR")
+            self._spark.range(1).collect()
+            self.note("start-up", "Spark", {"seconds": round(time.perf_counter() - start, 2)})
+        return self._spark
+
+    def restart(self, cores: int) -> None:
+        self.close()
+        self.cores = cores
+
+    def close(self) -> None:
+        if self._spark is not None:
+            self._spark.stop()
+            self._spark = None
+
+    def size(self, rows: int) -> int:
+        return rows // 20 if self.quick else rows
+
+    @property
+    def repeats(self) -> int:
+        return 1 if self.quick else 3
+
+    def read(self, folder: Path) -> DataFrame:
+        return self.spark.read.parquet(str(folder))
+
+    def resample(self, sampler: Any, folder: Path) -> Row:
+        """Parquet to Parquet."""
+        with sampler.run(self.read(folder)) as result:
+            result.data.write.mode("overwrite").parquet(str(OUTPUT))
+        report = result.report
+        return {"recall": report.recall, "rows_out": sum(report.after.values()), "stages": report.seconds}
+
+    def note(self, job: str, contender: str, figures: Row) -> Row:
+        self.rows.append({"job": job, "contender": contender, **figures})
+        print(json.dumps(self.rows[-1]), file=sys.stderr, flush=True)
+        return self.rows[-1]

@@ -1,0 +1,1 @@
+"""Whether the samplers help a classifier as much as their papers and imbalanced-learn do."""

@@ -1,0 +1,54 @@
+"""Resampling small arrays through Spark, and scoring scikit-learn models on them."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import f1_score, recall_score, roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks.harness import CORES, Bench, Row
+
+Data = tuple[np.ndarray, np.ndarray]
+
+
+def tree() -> DecisionTreeClassifier:
+    """In the place of C4.5."""
+    return DecisionTreeClassifier(criterion="entropy", min_samples_leaf=5, random_state=0)
+
+
+def folds(data: Data, count: int, scaler: Any = StandardScaler) -> list[tuple[Data, Data]]:
+    x, y = data
+    parts = []
+    for train, test in StratifiedKFold(count, shuffle=True, random_state=0).split(x, y):
+        scale = scaler().fit(x[train]).transform
+        parts.append(((scale(x[train]), y[train]), (scale(x[test]), y[test])))
+    return parts
+
+
+def resampled(bench: Bench, sampler: Any, data: Data) -> Data:
+    with TemporaryDirectory() as folder:
+        pd.DataFrame(data[0]).add_prefix("f").assign(label=data[1]).to_parquet(f"{folder}/part.parquet")
+        with sampler.run(bench.spark.read.parquet(folder)) as result:
+            rows = np.array(sorted(result.data.collect()))
+    return rows[:, :-1], rows[:, -1].astype(int)
+
+
+def scores(model: Any, train: Data, test: Data) -> Row:
+    model, (x, y) = model.fit(*train), test
+    predicted = model.predict(x)
+    ranking = model.decision_function(x) if hasattr(model, "decision_function") else model.predict_proba(x)[:, 1]
+    g_mean = np.sqrt(recall_score(y, predicted, average=None).prod())
+    return {"g_mean": g_mean, "f_measure": f1_score(y, predicted), "auc": roc_auc_score(y, ranking)}
+
+
+def side_by_side(bench: Bench, work: Callable[..., Any], cases: Iterable[Any]) -> list[Any]:
+    """Tiny Spark jobs mostly wait, and nothing here is timed."""
+    bench.spark.range(1).collect()
+    with ThreadPoolExecutor(CORES + 1) as threads:
+        return list(threads.map(work, cases))

@@ -1,0 +1,82 @@
+"""CSV as people save it."""
+
+import pandas as pd
+import pytest
+
+from spark_resample import ResampleError
+from spark_resample.cli.job import Settings
+from spark_resample.cli.reading import read_input
+from spark_resample.frames.columns import ColumnRequest
+
+CLEAN = '''amount,zip,account,note,label
+1.5,01234,12345678901234567890,"a, ""b""",no
+2.25,00501,12345678901234567891, padded ,no
+,90210,12345678901234567892,NA,no
+4.5,10001,12345678901234567893,é,yes
+'''
+ROWS = [
+    (1.5, "01234", "12345678901234567890", 'a, "b"', "no"),
+    (2.25, "00501", "12345678901234567891", " padded ", "no"),
+    (None, "90210", "12345678901234567892", "NA", "no"),
+    (4.5, "10001", "12345678901234567893", "é", "yes"),
+]
+
+
+def separated(mark):
+    return CLEAN.replace(",", mark).replace(f"a{mark} ", "a, ")
+
+
+def read(spark, tmp_path, content, **settings):
+    (path := tmp_path / "in.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    data = read_input(spark, Settings(input=str(path), **settings), [ColumnRequest("label")]).data
+    assert data.columns == ["amount", "zip", "account", "note", "label"]
+    return [tuple(row) for row in data.collect()]
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": separated("\t"),
+    "semicolons and decimal commas": separated(";").replace(".", ","),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "title and blank rows": "Fraud cases, May\n,,,,\n" + CLEAN.replace("no\n", "no\n\n,,,,\n"),
+    "NA": CLEAN.replace("\n,", "\nNA,"),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_it_reads_as_the_clean_file(spark, tmp_path, name):
+    assert read(spark, tmp_path, SAVED[name]) == ROWS
+
+
+def test_quoted_line_breaks(spark, tmp_path):
+    assert read(spark, tmp_path, CLEAN.replace("a, ", "a,\n"))[0][3] == 'a,\n"b"'
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "remedy"),
+    [
+        (
+            CLEAN.replace("\n,", "\nunknown,"),
+            "'amount' should hold numbers.*'unknown'.*--na-values",
+            {"na_values": ["unknown"]},
+        ),
+        (CLEAN.encode("latin-1"), "--read-option encoding=", {"read_option": {"encoding": "ISO-8859-1"}}),
+        (CLEAN.encode("utf-16"), "--read-option encoding=", {"read_option": {"encoding": "UTF-16"}}),
+        (separated(";").replace(".5", ",500").replace(".25", ",250"), "--decimal", {"decimal": ","}),
+        (CLEAN + "Total,4\n", "doesn't have the header's 5 fields: 'Total,4'", None),
+        (CLEAN.replace("NA,no", "NA,No"), "both 'No' and 'no'", None),
+    ],
+    ids=["stray word", "latin-1", "utf-16", "ambiguous comma", "totals", "spellings"],
+)
+def test_the_message_names_the_cause_and_the_flag_mends_it(spark, tmp_path, content, message, remedy):
+    with pytest.raises(ResampleError, match=message):
+        read(spark, tmp_path, content)
+    assert remedy is None or read(spark, tmp_path, content, **remedy) == ROWS
+
+
+def test_other_columns_are_written_back_as_typed(command, tmp_path):
+    (tmp_path / "in.csv").write_text(CLEAN + "5.5,00001,12345678901234567894,1e5,yes\n", encoding="utf-8")
+    command("smote", tmp_path / "in.csv", tmp_path / "out")
+    out = pd.concat(pd.read_csv(part, dtype=str, keep_default_na=False) for part in (tmp_path / "out").glob("*.csv"))
+    typed = {row[1:] for row in ROWS} | {("00001", "12345678901234567894", "1e5", "yes")}
+    assert len(out) == 6 and set(out.iloc[:, 1:].itertuples(index=False, name=None)) == typed

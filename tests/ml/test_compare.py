@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.ml import Pipeline
+from pyspark.ml.classification import DecisionTreeClassifier, LinearSVC, LogisticRegression
+from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import functions as F
+from sklearn import metrics
+from sklearn.utils import compute_sample_weight
+
+from spark_resample import (
+    SMOTE,
+    GMeanEvaluator,
+    RandomOverSampler,
+    RandomUnderSampler,
+    Report,
+    ResampleError,
+    class_weights,
+    compare,
+    correct_prior,
+)
+from spark_resample.frames.staging import Staging
+from spark_resample.ml.evaluation import score
+from spark_resample.ml.folds import Folds
+from spark_resample.ml.priors import count_classes
+from tests.helpers import blobs, frame, from_pandas
+
+
+@pytest.mark.portable
+def test_the_scores_are_scikit_learns(spark, table):
+    rng = np.random.default_rng(0)
+    y = rng.random(500) < 0.2
+    p = np.append((0.7 * rng.random(499) + 0.25 * y[:499]).round(2), 1.0)
+    y[-1] = True
+    found = score(from_pandas(spark, pd.DataFrame({"actual": y, "predicted": p > 0.5, "score": p})), True)
+    precision, recall, _ = metrics.precision_recall_curve(y, p)
+    g_mean = np.sqrt(metrics.recall_score(y, p > 0.5, average=None).prod())
+    areas = metrics.roc_auc_score(y, p), metrics.auc(recall, precision)
+    assert list(found.values()) == pytest.approx(
+        [metrics.f1_score(y, p > 0.5), g_mean, *areas, metrics.brier_score_loss(y, p)]
+    )
+    predictions = from_pandas(spark, pd.DataFrame({"label": y * 1, "prediction": (p > 0.5) * 1.0}))
+    assert GMeanEvaluator().evaluate(predictions) == pytest.approx(g_mean)
+
+
+def test_folds_are_stratified_and_seeded(table):
+    def held_out(df, seed):
+        folds = Folds.of(count_classes(df, "label", seed), 4, None, 1, Staging("none"))
+        return dict(folds.rows.select("id", folds.column).collect())
+
+    folds = held_out(table, 0)
+    assert np.bincount([folds[i] for i in range(540, 600)]).tolist() == [15] * 4
+    assert np.bincount(list(folds.values())).tolist() == [150] * 4
+    assert folds == held_out(table.repartition(3), 0) != held_out(table, 1)
+
+
+@pytest.mark.slow
+def test_labels_of_pure_noise_give_an_auc_of_one_half(spark):
+    # A deep tree would find a leaked copy of a validation row at once.
+    df = frame(spark, *blobs([1700, 300], gap=0, width=4))
+    model = Pipeline(
+        stages=[VectorAssembler(inputCols=df.columns[1:-1], outputCol="features"), DecisionTreeClassifier(maxDepth=14)]
+    )
+    found = compare(df, [SMOTE(id_col="id"), RandomOverSampler()], model, n_folds=2)
+    assert found.index.tolist() == ["no resampling", "class weights", "SMOTE", "RandomOverSampler"]
+    assert (found.roc_auc - 0.5).abs().max() < 0.05 and (found.roc_auc_std > 0).all()
+
+
+@pytest.mark.portable
+def test_a_time_split_with_text_labels(table, assembler):
+    df = table.withColumns(
+        {"label": F.expr("if(label = 1, 'fraud', 'ok')"), "later": F.expr("if(id % 3 = 0, true, NULL)")}
+    )
+    model = Pipeline(stages=[assembler, LogisticRegression(maxIter=5)])
+    found = compare(df, {"half": RandomUnderSampler(sampling_strategy=0.5)}, model, fold_col="later")
+    assert found.ratio["half"] == 0.5 and (found.roc_auc > 0.75).all() and (found.seconds > 0).all()
+    assert (found.g_mean[1:] > found.g_mean["no resampling"]).all() and found.brier.idxmin() == "no resampling"
+
+
+@pytest.mark.slow
+def test_a_classifier_without_probabilities_has_no_brier_score(table, assembler):
+    found = compare(assembler.transform(table), [], LinearSVC(maxIter=3), n_folds=2)
+    assert found.brier.isna().all() and found.roc_auc["class weights"] > 0.75
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"n_folds": 1}, "n_folds must be"),
+        ({"n_folds": 61}, "60 rows, too few for 61 folds"),
+        ({"fold_col": "id"}, "from 2 to 100 folds"),
+        ({"estimator": "tree"}, "must be a pyspark.ml classifier"),
+        ({"samplers": [SMOTE(), SMOTE(label_col="id")]}, "Give them all the same"),
+    ],
+)
+def test_mistakes(table, assembler, arguments, message):
+    with pytest.raises(ResampleError, match=message):
+        compare(assembler.transform(table), **{"samplers": [], "estimator": LogisticRegression()} | arguments)
+
+
+def test_class_weights_are_scikit_learns(spark):
+    labels = ["a"] * 6 + ["b"] * 3 + ["c"]
+    df = from_pandas(spark, pd.DataFrame({"the.label": [*labels, None]}))
+    found = [row[0] for row in df.select(class_weights(df, "the.label")).collect()]
+    assert found[:-1] == pytest.approx(compute_sample_weight("balanced", labels)) and found[-1] is None
+
+
+def test_the_correction_restores_the_true_rate(spark, assembler):
+    df = assembler.transform(frame(spark, *blobs([19_000, 1000])))
+    with RandomUnderSampler(id_col="id").run(df) as result:
+        scored = LogisticRegression().fit(result.data).transform(df)
+    means = (F.avg(vector_to_array(p)[1]) for p in (F.col("probability"), correct_prior(result.report)))
+    raw, corrected = scored.select(*means).head()
+    assert raw > 0.25 and corrected == pytest.approx(0.05, rel=0.1)
+
+
+def test_the_correction_follows_the_order_of_text_labels(spark):
+    report = Report("SMOTE", {}, {"fraud": 10, "ok": 90}, {"fraud": 90, "ok": 90})
+    with pytest.raises(ResampleError, match="give labels"):
+        correct_prior(report)
+    scored = spark.createDataFrame([(Vectors.dense(0.25, 0.75),)], ["p"])
+    assert list(scored.select(correct_prior(report, "p", labels=["ok", "fraud"])).head()[0]) == pytest.approx(
+        [0.75, 0.25]
+    )

@@ -1,0 +1,108 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from pyspark.ml import PipelineModel, Transformer
+from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from spark_resample import (
+    LSH,
+    SMOTE,
+    ACOSampling,
+    Chain,
+    GMeanEvaluator,
+    RandomUnderSampler,
+    ResampleError,
+    ResamplingPipeline,
+)
+from spark_resample.ml.persistence import decode, encode
+
+
+@pytest.mark.portable
+def test_it_fits_on_resampled_rows_gives_a_stock_model_and_reloads(table, assembler, tmp_path):
+    smote = SMOTE(id_col="id", sampling_strategy={1: 540})
+    pipeline = ResamplingPipeline(stages=[assembler, smote, LogisticRegression(maxIter=5)])
+    model = pipeline.fit(table)
+    assert type(model) is PipelineModel and model.stages[-1].summary.predictions.count() == 1080
+    assert [type(stage).__module__.split(".")[0] for stage in model.stages] == ["pyspark"] * 2
+    assert sorted(row.id for row in model.transform(table).select("id").collect()) == list(range(600))
+    pipeline.save(str(tmp_path / "saved"))
+    pipeline.write().overwrite().save(str(tmp_path / "saved"))
+    loaded = ResamplingPipeline.load(str(tmp_path / "saved"))
+    assert type(loaded) is ResamplingPipeline and repr(loaded.getStages()[1]) == repr(smote)
+    assert loaded.fit(table).stages[-1].intercept == pytest.approx(model.stages[-1].intercept)
+
+
+def test_a_sampler_after_the_last_estimator_is_refused(table, assembler):
+    with pytest.raises(ResampleError, match="No estimator follows SMOTE"):
+        ResamplingPipeline(stages=[assembler, LogisticRegression(), SMOTE()]).fit(table)
+
+
+def test_arguments_keep_their_types():
+    estimator = make_pipeline(StandardScaler(), SVC(C=2, class_weight={1: 3}))
+    steps = [SMOTE(sampling_strategy={1: 5, "1": 6, False: 7, 2.0: 8}, neighbors=LSH(family="projection"))]
+    chain = Chain(steps=[*steps, ACOSampling(estimator=estimator, pheromone_bounds=(1, 3))])
+    loaded = decode(json.loads(json.dumps(encode(chain))))
+    assert repr(loaded) == repr(chain) and loaded.uid == chain.uid
+
+
+def test_validation_folds_have_every_row_and_no_new_one(table, assembler):
+    seen = {"fit": [], "validation": []}
+
+    class Watch(GMeanEvaluator):
+        def _evaluate(self, dataset):
+            seen["validation"] += [row.id for row in dataset.select("id").collect()]
+            return super()._evaluate(dataset)
+
+    class Tap(Transformer):
+        def _transform(self, dataset):
+            seen["fit"].append(dataset.where("id IS NULL").count())
+            return dataset
+
+    smote = SMOTE(id_col="id")
+    pipeline = ResamplingPipeline(stages=[assembler, smote, Tap(), LogisticRegression(maxIter=5)])
+    grid = ParamGridBuilder().addGrid(smote.sampling_strategy, [0.2, 1.0]).build()
+    tuned = CrossValidator(
+        estimator=pipeline, estimatorParamMaps=grid, evaluator=Watch(), numFolds=2, parallelism=2
+    ).fit(table)
+    assert sorted(seen["validation"]) == sorted([*range(600)] * 2)
+    assert sum(new > 0 for new in seen["fit"]) == 5 and tuned.avgMetrics[1] > tuned.avgMetrics[0]
+
+
+RELOAD = """
+import json, sys
+from pyspark.ml import PipelineModel
+from pyspark.ml.tuning import CrossValidator
+from pyspark.sql import SparkSession
+
+spark = SparkSession.builder.master("local[2]").config("spark.sql.shuffle.partitions", 2).getOrCreate()
+table = spark.read.parquet("table")
+scored = PipelineModel.load("model").transform(table).count()
+assert "spark_resample" not in sys.modules
+from spark_resample import ResamplingPipeline
+
+alone, tuned = ResamplingPipeline.load("pipeline").fit(table), CrossValidator.load("validator").fit(table)
+json.dump([scored, alone.stages[-1].intercept, *tuned.avgMetrics], open("found.json", "w"))
+"""
+
+
+@pytest.mark.slow
+def test_a_pipeline_and_a_cross_validator_reload_in_a_new_process(spark, table, assembler, tmp_path):
+    table.write.parquet(str(tmp_path / "table"))
+    table, under = spark.read.parquet(str(tmp_path / "table")), RandomUnderSampler(sampling_strategy={0: 300})
+    pipeline = ResamplingPipeline(stages=[assembler, under, smote := SMOTE(), LogisticRegression(maxIter=5)])
+    grid = ParamGridBuilder().addGrid(smote.k_neighbors, [1, 7]).baseOn({under.sampling_strategy: {0: 150}}).build()
+    validator = CrossValidator(
+        estimator=pipeline, estimatorParamMaps=grid, evaluator=GMeanEvaluator(), numFolds=2, seed=1
+    )
+    model = pipeline.fit(table)
+    for name, saved in {"model": model, "pipeline": pipeline, "validator": validator}.items():
+        saved.save(str(tmp_path / name))
+    expected = [600, model.stages[-1].intercept, *validator.fit(table).avgMetrics]
+    subprocess.run([sys.executable, "-c", RELOAD], cwd=tmp_path, check=True)
+    assert json.loads((tmp_path / "found.json").read_text()) == pytest.approx(expected)

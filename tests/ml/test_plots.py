@@ -1,0 +1,30 @@
+import pandas as pd
+from pyspark.sql import functions as F
+
+from spark_resample import SMOTEENN, Report, plots
+from spark_resample.ml.evaluation import SCORES
+from spark_resample.plots.page import comparison_page, run_page
+from tests.helpers import blobs, frame
+
+NASTY = r"<script>$\nope$"
+
+
+def test_users_text_stays_text():
+    votes = [{"label": NASTY, "best_fitness": [0.5, 0.6], "rows_by_frequency": [3, 4]}]
+    counts = {NASTY: 9, "_b": 2}
+    report = Report("ACOSampling", {}, counts, counts, features=[NASTY], warnings=[NASTY], details={"votes": votes})
+    columns = [f"{name}{suffix}" for name in SCORES for suffix in ("", "_std")]
+    table = pd.DataFrame(0.5, ["no resampling", NASTY, "b"], columns).assign(
+        ratio=[None, 0.5, 1], sampler=[None, "S", "S"]
+    )
+    for page in (run_page(report, {}), comparison_page(table)):
+        assert "<script>" not in page and "&lt;script&gt;" in page and page.count("<img") == 2
+
+
+def test_the_projection_shows_exactly_the_new_and_the_removed_rows(spark):
+    df = frame(spark, *blobs([200, 40], width=3)).withColumn("label", F.expr("if(label = 1, '$x', '_y')"))
+    with SMOTEENN(id_col="id").run(df) as result:
+        shown = {dots.get_label(): len(dots.get_offsets()) for dots in plots.projection(df, result).axes[0].collections}
+        kept = dict(result.data.where("id IS NOT NULL").groupBy("label").count().collect())
+    assert shown[" _y, original"] == kept["_y"] == 200 - shown[" _y, removed"]
+    assert shown[r"\$x, new"] == result.report.after["$x"] - kept["$x"]
