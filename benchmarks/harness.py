@@ -54,7 +54,7 @@ def peak_memory() -> Iterator[Counter[str]]:
                         )
             for name, size in [*sizes, ("peak_mb", sum(size for _, size in sizes))]:
                 peaks[name] = max(peaks[name], size)
-            done.wait(0.2)
+            done.wait(0.5)
 
     watcher = threading.Thread(target=watch)
     watcher.start()

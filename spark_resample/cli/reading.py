@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
@@ -41,8 +42,16 @@ def read_input(spark: SparkSession, settings: Settings, requests: Sequence[Colum
         # Spark would turn a line that isn't JSON into a row of nulls.
         strict = {"mode": "FAILFAST"} if found == "json" else {}
         source = Input(reader.options(**(strict | settings.read_option)).format(found).load(place.text), found)
-    data = source.data.where(settings.where) if settings.where else source.data
-    return Input(data, source.format, source.separator, source.decimal)
+    return replace(source, data=_filtered(source.data, settings.where)) if settings.where else source
+
+
+def _filtered(data: DataFrame, condition: str) -> DataFrame:
+    try:
+        filtered = data.where(condition)
+        filtered.schema  # noqa: B018  (Connect analyses a query only when asked)
+    except (AnalysisException, ParseException) as mistake:
+        raise ResampleError(f"--where {condition!r}: {str(mistake).strip().splitlines()[0]}") from None
+    return filtered
 
 
 def _read_csv(spark: SparkSession, settings: Settings, requests: Sequence[ColumnRequest]) -> Input:

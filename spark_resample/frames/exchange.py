@@ -44,26 +44,24 @@ class Exchange:
         """The parcels as rows, not yet shuffled."""
         return reduce(DataFrame.union, (stream.frame(self._batch, _SCHEMA) for stream in streams))
 
-    def receive(self, sent: DataFrame) -> Stream[list[Ints]]:
-        return Stream(self._shuffle(sent), self._gather)
-
-    def relay(self, sent: DataFrame, work: Callable[[list[Ints]], Iterable[Parcel]], onward: Exchange) -> DataFrame:
-        """Run `work` on each shard in a pandas UDF, and send what it gives through `onward`."""
-
-        def work_on_shard(rows: pd.DataFrame) -> pd.DataFrame:
-            channels = [
-                np.frombuffer(b"".join(rows.packet[rows.channel == channel]), np.int64).reshape(-1, width)
-                for channel, width in enumerate(self._widths)
-            ]
-            answers = [onward._batch(parcel).to_pandas() for parcel in work(channels) if len(parcel.words)]
-            return pd.concat(answers, ignore_index=True) if answers else rows[:0]
-
-        work_on_shard.__annotations__ = {}  # PySpark warns of hints that it can't resolve
-        return self._shuffle(sent).groupBy("slot").applyInPandas(work_on_shard, _SCHEMA)
-
-    def _shuffle(self, sent: DataFrame) -> DataFrame:
+    def shuffle(self, sent: DataFrame) -> DataFrame:
         # With the number given, adaptive execution leaves small but busy partitions apart.
         return sent.repartition(len(self._slots), "slot")
+
+    def receive(self, shuffled: DataFrame) -> Stream[list[Ints]]:
+        return Stream(shuffled, self._gather)
+
+    def deliver(self, parcels: Stream[Parcel]) -> Stream[list[Ints]]:
+        return self.receive(self.shuffle(self.send(parcels)))
+
+    def relay(self, shuffled: DataFrame, work: Callable[[list[Ints]], Iterable[Parcel]], onward: Exchange) -> DataFrame:
+        """Run `work` on each shard in a pandas UDF, and send what it gives through `onward`."""
+
+        def work_on_shards(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+            for shard in self._gather(pa.RecordBatch.from_pandas(rows, preserve_index=False) for rows in frames):
+                yield from (onward._batch(parcel).to_pandas() for parcel in work(shard) if len(parcel.words))
+
+        return shuffled.mapInPandas(work_on_shards, _SCHEMA)
 
     def _batch(self, parcel: Parcel) -> pa.RecordBatch:
         packets = pack(parcel.words)

@@ -15,7 +15,7 @@ from spark_resample.frames.census import Census
 from spark_resample.frames.columns import Col, Columns
 from spark_resample.kernels.arrays import Floats, slices
 from spark_resample.kernels.metric import Role, Slot
-from spark_resample.kernels.points import Points
+from spark_resample.kernels.points import HEADER_WORDS, Points
 
 NULL_CATEGORY = -1e300
 
@@ -90,11 +90,13 @@ class Layout:
             # Sparse vectors can be far larger as points than they were in the batch.
             for part in slices(batch.num_rows, limits.CHUNK_BYTES // (8 * len(self.slots))):
                 key, label, *values = batch.slice(part.start, part.stop - part.start).columns
-                points = Points.blank(len(key), len(self.slots))
+                # Filled column by column, and so laid out that way until it is handed on.
+                points = Points(np.zeros((HEADER_WORDS + len(self.slots), len(key)), dtype=np.int64).T)
+                points.weight[:] = 1
                 points.key[:], points.label[:] = key.to_numpy(), label.to_numpy()
                 for feature, column in zip(self.features, values, strict=True):
                     _fill(points.x, feature, column)
-                yield points
+                yield Points(np.ascontiguousarray(points.words))
 
 
 def _fill(x: Floats, feature: Feature, column: pa.Array) -> None:

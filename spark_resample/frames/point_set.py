@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +50,7 @@ class PointSet:
     tasks: int = 1
     packets: DataFrame | None = None
     held: Points | None = None
+    origin: object = field(default_factory=object)  # shared by a staged set and its subsets
     _sample: Points | None = None
     _shares: dict[int, float] | None = None
 
@@ -125,6 +126,10 @@ class PointSet:
             subset._sample = self._sample[np.isin(self._sample.label, list(labels))]
             subset._shares = self._shares
         return subset
+
+    def is_classes_of(self, other: PointSet) -> bool:
+        """Whether these are the other's rows of some classes."""
+        return self.origin is other.origin and self.counts == other.of_classes(self.sizes).counts
 
     def of_weights(self, weights: Collection[int]) -> PointSet:
         return self._where("weight", lambda points: points.weight, weights, 1)
@@ -218,10 +223,10 @@ def deal(blocks: Stream[Points], slots: int, shards: int, salt: int) -> Stream[P
 
     def parcels(points: Points) -> Iterator[Parcel]:
         for shard, rows in groups(choice(points.key, salt, shards)):
-            yield Parcel(shard, 0, points.words[rows])
+            yield Parcel(shard, 0, points[rows].words)
 
     exchange = Exchange(shards, [HEADER_WORDS + slots])
-    return exchange.receive(exchange.send(blocks.flat_map(parcels))).map(lambda shard: Points(shard[0]))
+    return exchange.deliver(blocks.flat_map(parcels)).map(lambda shard: Points(shard[0]))
 
 
 def _in_sample_order(blocks: list[Points], slots: int) -> Points:
@@ -241,5 +246,5 @@ def _packet_batches(points: Points) -> Iterator[pa.RecordBatch]:
         lowest = draws[rows[:: rows_per_packet(points.words.shape[1])]]
         label, weight = (pa.array(np.full(len(lowest), value)) for value in divmod(level, 1 << 32))
         yield batch_of(
-            {"label": label, "weight": weight, "lowest": pa.array(lowest), "packet": pack(points.words[rows])}
+            {"label": label, "weight": weight, "lowest": pa.array(lowest), "packet": pack(points[rows].words)}
         )

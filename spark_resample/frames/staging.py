@@ -57,6 +57,12 @@ class Staging:
             kept.count()
         return kept
 
+    def keep_shuffled(self, frame: DataFrame, shuffle: Callable[[DataFrame], DataFrame]) -> DataFrame:
+        """The frame, computed now and then shuffled."""
+        if self._where in ("auto", "cache") and not is_connect(frame.sparkSession):
+            return without_plan(shuffle(frame))  # the shuffle's own files serve every later action
+        return shuffle(self.keep(frame, now=True))
+
     def keep_as_input(self, frame: DataFrame) -> DataFrame:
         """As `keep`, for a whole run's result on which another run's plans will be built."""
         spark = frame.sparkSession

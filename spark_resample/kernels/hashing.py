@@ -16,7 +16,8 @@ from spark_resample.kernels.points import Points
 class Hasher(Protocol):
     """Sends each row to cells. A query meets the pool rows that share a cell with it.
 
-    The cells of a row depend on that row alone. Cells with close numbers should be close in space.
+    The cells of a row depend on that row alone, and its pool cells are its first query cells.
+    Cells with close numbers should be close in space.
     """
 
     @property
@@ -107,6 +108,12 @@ class Router:
 
     def pool_cells(self, points: Points) -> Array:
         return self._route(points, as_queries=False)
+
+    def pool_cells_among(self, query_cells: Array) -> Array:
+        """The `pool_cells` of rows that have been routed as queries."""
+        cells = query_cells[:, : self.copies].copy()
+        cells[:, max(hasher.copies for hasher in self.hashers.values()) :] = -1
+        return cells
 
     def _route(self, points: Points, as_queries: bool) -> Array:
         cells = np.full((len(points), self.probes if as_queries else self.copies), -1, dtype=np.int32)

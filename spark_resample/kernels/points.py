@@ -58,7 +58,10 @@ class Points:
         return len(self.words)
 
     def __getitem__(self, rows: Ints | Mask | slice) -> Points:
-        return Points(self.words[rows])
+        if isinstance(rows, slice):
+            return Points(self.words[rows])
+        # take and compress copy whole rows, at about twice the speed of indexing.
+        return Points(self.words.compress(rows, axis=0) if rows.dtype == bool else self.words.take(rows, axis=0))
 
     def weighted(self, weight: Ints | Mask) -> Points:
         points = Points(self.words.copy())

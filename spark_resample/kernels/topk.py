@@ -7,6 +7,8 @@ that of float64 brute force, with ties to the lower pool index, whatever the bat
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from spark_resample.kernels.arrays import Array, Floats, Ints, Mask, groups, place_in_run, run_starts, slices
@@ -81,6 +83,8 @@ class _Search:
     """The best pairs so far, and the pairs that wait to be measured."""
 
     def __init__(self, queries: Space, pool: Space, k: int) -> None:
+        # `take` gathers rows several times faster than indexing, but only from a contiguous array.
+        queries, pool = (replace(s, coordinates=np.ascontiguousarray(s.coordinates)) for s in (queries, pool))
         self.queries, self.pool, self.k = queries, pool, k
         self.width = queries.coordinates.shape[1]
         self.error = (2 * self.width + 16) * 2.0**-24
@@ -119,7 +123,7 @@ class _Search:
         """Float32 rows with two spare columns, through which the GEMM adds both norms."""
         padded = np.empty((len(rows), self.width + 2), dtype=np.float32)
         for part in slices(len(rows), _TILE_PAIRS // (self.width + 2)):
-            values = space.coordinates[rows[part]]
+            values = space.coordinates.take(rows[part], axis=0)
             values -= centre
             values *= self.zoom
             padded[part, :-2] = values
@@ -178,8 +182,8 @@ class _Search:
         distance = np.empty(len(query))
         for part in slices(len(query), _TILE_PAIRS // (2 * self.width + self.queries.codes.shape[1] + 2)):
             ours, theirs = query[part], member[part]
-            difference = self.queries.coordinates[ours]
-            difference -= self.pool.coordinates[theirs]
+            difference = self.queries.coordinates.take(ours, axis=0)
+            difference -= self.pool.coordinates.take(theirs, axis=0)
             distance[part] = np.einsum("ij,ij->i", difference, difference)
             if self.queries.codes.shape[1]:
                 mismatches = (self.queries.codes[ours] != self.pool.codes[theirs]).sum(axis=1)

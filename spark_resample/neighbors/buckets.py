@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -36,11 +37,13 @@ def search_buckets(
     work = _Work(router, plan, k, width, with_features)
     to_search = Exchange(plan.search_shards, [width + router.probes // 2 + 1, width + router.copies // 2])
     to_merge = Exchange(plan.merge_shards, [width, neighbor_width, 1 + 2 * k])
-    sent = to_search.send(queries.stream().flat_map(work.place_queries), pool.stream().flat_map(work.place_pool))
-    answers = to_search.relay(sent, work.search, to_merge)
-    if keep:
-        answers = pool.staging.keep(answers, now=True)
-    return to_merge.receive(answers).map(_merge)
+    if queries.is_classes_of(pool):
+        sent = to_search.send(pool.stream().flat_map(partial(work.place_both, list(queries.sizes))))
+    else:
+        sent = to_search.send(queries.stream().flat_map(work.place_queries), pool.stream().flat_map(work.place_pool))
+    answers = to_search.relay(to_search.shuffle(sent), work.search, to_merge)
+    shuffled = pool.staging.keep_shuffled(answers, to_merge.shuffle) if keep else to_merge.shuffle(answers)
+    return to_merge.receive(shuffled).map(_merge)
 
 
 @dataclass(frozen=True)
@@ -58,19 +61,35 @@ class _Work:
     with_features: bool
 
     def place_pool(self, points: Points) -> Iterator[Parcel]:
-        cells = self.router.pool_cells(points)
-        rows = np.flatnonzero(contenders(self.router.metric, points, cells, self.k))
-        for shard, at, own in self.plan.place_pool(points.key[rows], cells[rows]):
-            yield Parcel(shard, _POOL, np.hstack([points.words[rows[at]], own.view(np.int64)]))
+        return self._as_pool(points, self.router.pool_cells(points))
 
     def place_queries(self, block: Points) -> Iterator[Parcel]:
-        for part in slices(len(block), limits.CHUNK_BYTES // (8 * self.router.probes)):
-            points = block[part]
-            cells = self.router.query_cells(points)
-            address = 2 * self.plan.merge_shard(points.key, cells) + 1
-            for shard, rows, own in self.plan.place_queries(points.key, cells):
-                yield Parcel(shard, _QUERIES, np.hstack([points.words[rows], own.view(np.int64), address[rows, None]]))
-                address[rows] &= ~1
+        for points, cells in self._routed(block):
+            yield from self._as_queries(points, cells)
+
+    def place_both(self, asking: list[int], block: Points) -> Iterator[Parcel]:
+        """Pool rows, of which those of some classes are the queries too, and are read and hashed once."""
+        asks = np.isin(block.label, asking)
+        if not asks.all():
+            yield from self.place_pool(block[~asks])
+        for points, cells in self._routed(block if asks.all() else block[asks]):
+            yield from self._as_pool(points, self.router.pool_cells_among(cells))
+            yield from self._as_queries(points, cells)
+
+    def _routed(self, queries: Points) -> Iterator[tuple[Points, Array]]:
+        for part in slices(len(queries), limits.CHUNK_BYTES // (8 * self.router.probes)):
+            yield queries[part], self.router.query_cells(queries[part])
+
+    def _as_pool(self, points: Points, cells: Array) -> Iterator[Parcel]:
+        rows = np.flatnonzero(contenders(self.router.metric, points, cells, self.k))
+        for shard, at, own in self.plan.place_pool(points.key[rows], cells[rows]):
+            yield Parcel(shard, _POOL, np.hstack([points[rows[at]].words, own.view(np.int64)]))
+
+    def _as_queries(self, points: Points, cells: Array) -> Iterator[Parcel]:
+        address = 2 * self.plan.merge_shard(points.key, cells) + 1
+        for shard, rows, own in self.plan.place_queries(points.key, cells):
+            yield Parcel(shard, _QUERIES, np.hstack([points[rows].words, own.view(np.int64), address[rows, None]]))
+            address[rows] &= ~1
 
     def search(self, shard: list[Ints]) -> Iterator[Parcel]:
         asked, offered = shard
@@ -86,7 +105,7 @@ class _Work:
             yield Parcel(target, _EDGES, own.edges())
 
     def _split(self, words: Ints) -> tuple[Points, Array]:
-        return Points(words[:, : self.width]), words[:, self.width :].copy().view(np.int32)
+        return Points(words[:, : self.width].copy()), words[:, self.width :].copy().view(np.int32)
 
 
 def _merge(shard: list[Ints]) -> Neighborhoods:

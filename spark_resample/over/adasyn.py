@@ -64,7 +64,7 @@ class ADASYN(Interpolator):
             (label, _spread(weighed.histogram(label), job.needed[label])) for label in seeds.sizes
         )
         if seeds:
-            yield job.smote(seeds, k)
+            yield job.smote(seeds, weighed, k)
         yield from job.fall_back(seeds.sizes, k, "no row with a neighbour of another class")
 
 

@@ -93,9 +93,9 @@ class Oversampling:
         for label in unserved:
             self.table.journal.warn(f"Class {self.table.labels[label]!r} has {reason}, so plain SMOTE was used.")
         if unserved:
-            yield self.smote(self.points.of_classes(unserved), k)
+            yield self.smote(self.points.of_classes(unserved), self.minority, k)
 
-    def smote(self, seeds: PointSet, k: int) -> DataFrame:
+    def smote(self, seeds: PointSet, minority: PointSet, k: int) -> DataFrame:
         """New rows between the seeds, as often as their weights say, and their k nearest of the same class."""
         for label in seeds.sizes:
             if (rows := self.points.sizes[label]) <= k:
@@ -103,7 +103,7 @@ class Oversampling:
                     f"Class {self.table.labels[label]!r} has only {rows} usable rows, so each has "
                     f"{rows - 1} neighbours instead of {k}."
                 )
-        return self.towards_nearest(seeds, self.minority, k, within_class=True)
+        return self.towards_nearest(seeds, minority, k, within_class=True)
 
     def towards_nearest(
         self, seeds: PointSet, pool: PointSet, k: int, within_class: bool, reach: float = 1.0

@@ -77,7 +77,7 @@ class BorderlineSMOTE(Interpolator):
         )
         danger = zoned.of_weights([_DANGER])
         if danger and self._get(self.kind) == "borderline-1":
-            yield job.smote(danger, k)
+            yield job.smote(danger, zoned, k)
         elif danger:
             yield job.towards_nearest(danger, job.points, k, within_class=False, reach=0.5)
         yield from job.fall_back(danger.sizes, k, "no row in danger")

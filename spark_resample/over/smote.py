@@ -58,4 +58,4 @@ class SMOTE(Interpolator):
         self._configure(locals())
 
     def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]:
-        yield job.smote(job.minority, self._get(self.k_neighbors))
+        yield job.smote(job.minority, job.minority, self._get(self.k_neighbors))

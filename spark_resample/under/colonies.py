@@ -90,7 +90,7 @@ class _Wave:
 
     def run(self, points: PointSet) -> DataFrame:
         exchange = Exchange(len(self.tasks), [HEADER_WORDS + points.slots, 1])
-        shards = exchange.receive(exchange.send(points.stream().flat_map(self._place)))
+        shards = exchange.deliver(points.stream().flat_map(self._place))
         return shards.map(self._vote).longs(lambda columns: columns, "grp", "key", "score")
 
     def _place(self, points: Points) -> Iterator[Parcel]:

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import subprocess
 import sys
@@ -22,6 +21,10 @@ def source(tmp_path):
     (tmp_path / "in").mkdir()
     pd.DataFrame({"id": range(210), "a": x[:, 0], "b": x[:, 1], "label": y}).to_parquet(tmp_path / "in/part.parquet")
     return tmp_path / "in"
+
+
+def listed(folder):
+    return sorted(path.name for path in folder.iterdir())
 
 
 def counts(path, label="label"):
@@ -59,7 +62,7 @@ def test_a_run_shows_progress_and_counts_and_never_overwrites_unasked(command, r
     assert "exists" in refused("random-under", source, out)
     command("random-under", source, out, "--mode", "overwrite")
     command("random-under", source, out, "--mode", "append", "--where", "id >= 100 AND id < 205")
-    assert counts(out) == {0: 15, 1: 15} and sorted(os.listdir(tmp_path)) == ["in", "out", "run.json"]
+    assert counts(out) == {0: 15, 1: 15} and listed(tmp_path) == ["in", "out", "run.json"]
 
 
 def test_a_failed_run_leaves_the_earlier_output(command, refused, source, tmp_path):
@@ -71,7 +74,7 @@ def test_a_failed_run_leaves_the_earlier_output(command, refused, source, tmp_pa
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("spark_resample.frames.synthesis._between", lambda *_: "double(raise_error('disk on fire'))")
         assert "disk on fire" in refused(*overwrite, status=1)
-    assert counts(out) == {0: 10, 1: 10} and sorted(os.listdir(tmp_path)) == ["in", "out"]
+    assert counts(out) == {0: 10, 1: 10} and listed(tmp_path) == ["in", "out"]
 
 
 def test_a_dry_run_writes_nothing(command, source, tmp_path):
@@ -142,7 +145,7 @@ def test_mistakes_in_a_job_file(refused, tmp_path, text, message):
 )
 def test_a_mistake_is_one_line_and_nothing_is_written(refused, source, tmp_path, words, message):
     assert message in refused(*words.format(**{"in": source, "out": tmp_path / "out"}).split())
-    assert os.listdir(tmp_path) == ["in"] and os.listdir(source) == ["part.parquet"]
+    assert listed(tmp_path) == ["in"] and listed(source) == ["part.parquet"]
 
 
 @pytest.mark.parametrize(
