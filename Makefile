@@ -20,17 +20,17 @@ demo: .venv/.demo
 
 test: .venv/.dev
 	rm -f $(DIGESTS)
-	$(BIN)/pytest --digests $(DIGESTS)
+	$(BIN)/pytest --digests=$(DIGESTS)
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -m slow
 
 # Each platform's rows are compared with those of classic Spark, in DIGESTS.
 test-platforms: .venv/.dev .venv-floor/.dev .jars/.fetched $(DIGESTS)
-	$(BIN)/pytest -m portable --spark connect --digests $(DIGESTS)
-	$(BIN)/pytest -m portable --spark serverless --digests $(DIGESTS) tests/suite
-	$(FLOOR)/pytest -m 'portable or lakehouse or kernel' --spark lakehouse --digests $(DIGESTS)
-	$(FLOOR)/pytest -m portable --spark connect --digests $(DIGESTS) tests/suite
+	$(BIN)/pytest -m portable --spark=connect --digests=$(DIGESTS)
+	$(BIN)/pytest -m portable --spark=serverless --digests=$(DIGESTS) tests/suite
+	$(FLOOR)/pytest -m 'portable or lakehouse or kernel' --spark=lakehouse --digests=$(DIGESTS)
+	$(FLOOR)/pytest -m portable --spark=connect --digests=$(DIGESTS) tests/suite
 	$(BIN)/pytest -m cluster
 
 lint: .venv/.dev
@@ -49,7 +49,7 @@ zip: .venv/.demo
 	cp dist/spark_resample-*.whl dist/spark_resample.zip
 
 $(DIGESTS): | .venv/.dev
-	$(BIN)/pytest -m portable --digests $@ tests/suite
+	$(BIN)/pytest -m portable --digests=$@ tests/suite
 
 .venv/.demo: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import BinaryType, IntegerType, StructField, StructType
 
 from spark_resample.frames.packets import pack, unpack
+from spark_resample.frames.platform import union_of
 from spark_resample.frames.streams import Stream, batch_of
 from spark_resample.kernels.arrays import Ints, groups
 from spark_resample.kernels.draws import spread_slots
@@ -42,7 +42,7 @@ class Exchange:
 
     def send(self, *streams: Stream[Parcel]) -> DataFrame:
         """The parcels as rows, not yet shuffled."""
-        return reduce(DataFrame.union, (stream.frame(self._batch, _SCHEMA) for stream in streams))
+        return union_of(stream.frame(self._batch, _SCHEMA) for stream in streams)
 
     def shuffle(self, sent: DataFrame) -> DataFrame:
         # With the number given, adaptive execution leaves small but busy partitions apart.

@@ -1,11 +1,13 @@
 """The few things that classic Spark and Spark Connect do differently."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 
 def _context(spark: SparkSession) -> Any:
@@ -40,6 +42,18 @@ def is_case_sensitive(spark: SparkSession) -> bool:
 
 def is_connect(spark: SparkSession) -> bool:
     return _context(spark) is None
+
+
+def union_of(frames: Iterable[DataFrame]) -> DataFrame:
+    # Not DataFrame.union itself, which on Spark 3.5 is classic Spark's method alone.
+    return reduce(lambda one, other: one.union(other), frames)
+
+
+def position_in(values: Column, value: Column) -> Column:
+    """Counted from zero; null if it isn't there."""
+    # On Spark 3.5, F.array_position takes only a literal to look for.
+    position = F.call_function("array_position", values, value)
+    return F.when(position > 0, position - 1)
 
 
 def task_slots(spark: SparkSession) -> int | None:

@@ -17,7 +17,7 @@ from spark_resample.frames.columns import IS_SYNTHETIC, PROVENANCE, Col, ColumnR
 from spark_resample.frames.journal import Journal
 from spark_resample.frames.keys import Keying
 from spark_resample.frames.layout import Layout
-from spark_resample.frames.platform import is_case_sensitive
+from spark_resample.frames.platform import is_case_sensitive, position_in
 from spark_resample.frames.point_set import PointSet, in_chunks
 from spark_resample.frames.staging import Staging
 from spark_resample.frames.streams import Stream
@@ -110,8 +110,7 @@ class Table:
         return F.col(self.columns.label.alias).isin([self.labels[label] for label in sorted(classes)])
 
     def class_of(self, label: Column) -> Column:
-        position = F.array_position(self._label_array(), label)
-        return F.when(position > 0, position - 1)
+        return position_in(self._label_array(), label)
 
     def label_of(self, index: str) -> Column:
         return self._label_array()[F.col(index)]

@@ -13,7 +13,7 @@ from spark_resample import limits
 from spark_resample.errors import ResampleError
 from spark_resample.frames import expressions as sql
 from spark_resample.frames.columns import Col, Names
-from spark_resample.frames.platform import is_case_sensitive
+from spark_resample.frames.platform import is_case_sensitive, position_in
 from spark_resample.frames.selection import by_group, find_cutoffs
 from spark_resample.frames.staging import Staging
 from spark_resample.frames.table import Table
@@ -75,5 +75,4 @@ def _numbered(table: Table, given: Col, minority: int) -> tuple[DataFrame, int]:
     for fold, rare, count in folds:
         if rare in (0, count):
             raise ResampleError(f"Fold {fold!r} of {given.name!r} has only one class. Merge it with another.")
-    position = F.array_position(F.array(*(F.lit(row[0]) for row in folds)), name)
-    return rows.withColumn("fold", position - 1), len(folds)
+    return rows.withColumn("fold", position_in(F.array(*(F.lit(row[0]) for row in folds)), name)), len(folds)

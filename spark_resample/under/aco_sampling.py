@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from functools import reduce
 from typing import Any, Literal
 
 from pyspark.sql import DataFrame
@@ -17,6 +16,7 @@ from spark_resample.base.strategy import Classes
 from spark_resample.errors import ResampleError
 from spark_resample.frames.columns import Names
 from spark_resample.frames.key_set import KeySet
+from spark_resample.frames.platform import union_of
 from spark_resample.frames.selection import is_among_best, with_ranks
 from spark_resample.frames.staging import Staging
 from spark_resample.frames.table import Table
@@ -173,5 +173,5 @@ class ACOSampling(UnderSampler, UsesFeatures):
             )
             for label, tally in tallies.items()
         )
-        scores = reduce(DataFrame.union, (tally.frequencies for tally in tallies.values()))
+        scores = union_of(tally.frequencies for tally in tallies.values())
         return scores, {label: tally.histogram for label, tally in tallies.items()}

@@ -8,7 +8,6 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -16,7 +15,7 @@ from pyspark.sql import DataFrame
 from spark_resample import limits
 from spark_resample.errors import ResampleError
 from spark_resample.frames.exchange import Exchange, Parcel
-from spark_resample.frames.platform import task_slots
+from spark_resample.frames.platform import task_slots, union_of
 from spark_resample.frames.point_set import PointSet
 from spark_resample.frames.table import Table
 from spark_resample.kernels.arrays import Ints
@@ -64,7 +63,7 @@ def hold_election(table: Table, points: PointSet, election: Election, splits: in
             done += deal.blocks_per_shard * sum(len(range(task % lanes, splits, lanes)) for task in wave)
             if table.staging.keeps:
                 log.info("%s of %s colonies done", f"{done:,}", f"{colonies:,}")
-        summed = reduce(DataFrame.union, waves).groupBy("grp", "key").sum("score").toDF("grp", "key", "score")
+        summed = union_of(waves).groupBy("grp", "key").sum("score").toDF("grp", "key", "score")
         summed = _kept(table, summed, points.sizes[election.label])
         found = summed.selectExpr("grp", f"if(grp = {_HISTORY}, key, 0) iteration", "score").groupBy(
             "grp", "iteration", "score"
