@@ -60,6 +60,8 @@ def bag(rows):
 def _exact(value):
     if hasattr(value, "toArray"):
         return type(value).__name__, value.toArray().tolist()
+    if isinstance(value, bytearray):  # bytes from Spark 4.1 on
+        return bytes(value)
     return sorted(value.items()) if isinstance(value, dict) else value
 
 

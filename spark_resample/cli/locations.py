@@ -42,6 +42,11 @@ class Location:
         suffixes = [] if self.table else PurePosixPath(self.text.lower()).suffixes[-2:]
         return next((_SUFFIXES[suffix] for suffix in reversed(suffixes) if suffix in _SUFFIXES), None)
 
+    def for_format(self, file_format: str | None) -> str:
+        """The path. Iceberg stores it in its metadata, and takes one without a slash for a table's name."""
+        is_relative = not urlsplit(self.text).scheme and not self.text.startswith("/")
+        return str(Path(self.text).resolve()) if file_format == "iceberg" and is_relative else self.text
+
     def contains(self, other: Location) -> bool:
         """Whether the other is this place, or lies inside it. This one may be a glob."""
         if self.table or other.table:

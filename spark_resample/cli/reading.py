@@ -41,7 +41,8 @@ def read_input(spark: SparkSession, settings: Settings, requests: Sequence[Colum
     else:
         # Spark would turn a line that isn't JSON into a row of nulls.
         strict = {"mode": "FAILFAST"} if found == "json" else {}
-        source = Input(reader.options(**(strict | settings.read_option)).format(found).load(place.text), found)
+        reader = reader.options(**(strict | settings.read_option)).format(found)
+        source = Input(reader.load(place.for_format(found)), found)
     return replace(source, data=_filtered(source.data, settings.where)) if settings.where else source
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 from uuid import uuid4
 
-from pyspark.sql import DataFrame, DataFrameWriter
+from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -17,7 +18,7 @@ from spark_resample.cli.job import Settings
 from spark_resample.cli.locations import LAKEHOUSE, Location, require_connector
 from spark_resample.cli.reading import Input
 from spark_resample.errors import ResampleError
-from spark_resample.frames.columns import IS_SYNTHETIC, Names
+from spark_resample.frames.columns import IS_SYNTHETIC, Names, quoted
 from spark_resample.frames.platform import delete_folder, is_connect, replace_folder
 
 # Spark's defaults would trim spaces, cut microseconds, drop nulls and escape quotes its own way.
@@ -77,6 +78,8 @@ class Output:
         partition_by = [
             name if name == IS_SYNTHETIC else names.find(name, "partition_by").name for name in settings.partition_by
         ]
+        if partition_by and present in LAKEHOUSE and place.table:
+            _check_partitioning(spark, place.table, partition_by)
         return cls(place, chosen, exists, partition_by, settings, source)
 
     def write(self, data: DataFrame, report: Report) -> None:
@@ -85,12 +88,37 @@ class Output:
         options = self._options(report)
         if self.exists and self.settings.mode == "overwrite":
             self._overwrite(data, options)
+        elif self.exists:
+            self._save(self._writer(data, options).mode("append"))
         else:
-            self._save(self._writer(data, options).mode("append" if self.exists else "error"))
+            self._create(data, options)
+
+    def _create(self, data: DataFrame, options: dict[str, str]) -> None:
+        spark, writer = data.sparkSession, self._writer(data, options)
+        if self.format == "delta" and self.place.table:
+            # Delta records no user metadata for CREATE TABLE AS, so the rows are a commit of their own.
+            self._save(self._writer(data.limit(0), options).mode("error"))
+            try:
+                self._save(writer.mode("append"))
+            except BaseException:
+                spark.sql("DROP TABLE IDENTIFIER(:name)", {"name": self.place.table})
+                raise
+        elif self.format == "iceberg" and not self.place.table:
+            # Spark can create an Iceberg table only through a catalog, so the parent folder is one for a moment.
+            folder, _, name = self.place.for_format("iceberg").rstrip("/").rpartition("/")
+            catalog = f"spark_resample_{uuid4().hex}"
+            settings = {"": "org.apache.iceberg.spark.SparkCatalog", ".type": "hadoop", ".warehouse": f"{folder}/"}
+            with ExitStack() as restore:
+                for key, value in settings.items():
+                    spark.conf.set(f"spark.sql.catalog.{catalog}{key}", value)
+                    restore.callback(spark.conf.unset, f"spark.sql.catalog.{catalog}{key}")
+                writer.saveAsTable(f"{catalog}.{quoted(name)}")
+        else:
+            self._save(writer.mode("error"))
 
     def _overwrite(self, data: DataFrame, options: dict[str, str]) -> None:
         spark, table = data.sparkSession, self.place.table
-        if self.format in LAKEHOUSE and table and not self.partition_by:
+        if self.format in LAKEHOUSE and table:
             # Unlike saveAsTable, this keeps the table's partitioning and properties.
             data.writeTo(table).options(**options).overwrite(F.lit(True))
         elif self.format in LAKEHOUSE:
@@ -133,7 +161,15 @@ class Output:
         if self.place.table:
             writer.saveAsTable(self.place.table)
         else:
-            writer.save(self.place.text)
+            writer.save(self.place.for_format(self.format))
+
+
+def _check_partitioning(spark: SparkSession, table: str, wanted: list[str]) -> None:
+    present = [column.name for column in spark.catalog.listColumns(table) if column.isPartition]
+    if {name.lower() for name in present} != {name.lower() for name in wanted}:
+        raise ResampleError(
+            f"The table {table} is partitioned by {present}. Leave --partition-by out, or drop it first."
+        )
 
 
 def _refuse_input_files(data: DataFrame, place: Location) -> None:

@@ -73,8 +73,24 @@ def test_there_and_back(spark, command, refused, rows, tmp_path, kind, by_name):
     )
     more = rows.selectExpr("id - 1000 id", *rows.columns[1:]).write.format(kind).mode("append")
     more.saveAsTable(names[0]) if by_name else more.save(names[0])
-    command("random-under", source, target, "--mode", "overwrite", "--read-option", first, "--where", "id < 60")
+    command(
+        "random-under",
+        source,
+        target,
+        "--mode",
+        "overwrite",
+        "--read-option",
+        first,
+        "--where",
+        "id < 60",
+        "--partition-by",
+        "region",
+    )
     assert read(names[1]).count() == 20
+    if by_name:
+        assert "partitioned by ['region']" in refused(
+            "random-under", source, target, "--mode", "append", "--partition-by", "label"
+        )
     command("random-under", source, target, "--mode", "append")
     assert read(names[1]).count() == 100
     if kind == "delta":

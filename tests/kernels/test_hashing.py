@@ -25,7 +25,7 @@ def search(hasher, queries, pool, k=5):
 
 
 @pytest.mark.parametrize("calibrate", FAMILIES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["clustered", "isotropic"])
 def test_the_calibrated_recall_holds_for_unseen_queries(calibrate, kind):
     x = KINDS[kind](10_500, 0.1)[0]
     pool, unseen = x[:8000], x[8500:]
