@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 from spark_resample import limits
 from spark_resample.errors import ResampleError
 from spark_resample.frames import expressions as sql
-from spark_resample.frames.census import Tally, invalid_columns, take_census
+from spark_resample.frames.census import Label, Tally, invalid_columns, take_census
 from spark_resample.frames.columns import IS_SYNTHETIC, PROVENANCE, Col, ColumnRequest, Columns
 from spark_resample.frames.journal import Journal
 from spark_resample.frames.keys import Keying
@@ -113,10 +113,14 @@ class Table:
         return position_in(self._label_array(), label)
 
     def label_of(self, index: str) -> Column:
-        return self._label_array()[F.col(index)]
+        # The second value is never used; it tells Spark that a NOT NULL label stays so.
+        return F.coalesce(F.get(self._label_array(), F.col(index).cast("int")), self._literal(self.labels[0]))
 
     def _label_array(self) -> Column:
-        return F.array(*(F.lit(label).cast(self.columns.label.type) for label in self.labels))
+        return F.array(*map(self._literal, self.labels))
+
+    def _literal(self, label: Label) -> Column:
+        return F.lit(label).cast(self.columns.label.type)
 
     def by_label(self, values: Iterable[tuple[int, dict[str, Any]]]) -> list[dict[str, Any]]:
         """Figures by class, as the report lists them."""

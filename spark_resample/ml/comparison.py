@@ -184,4 +184,4 @@ class _Learner:
 
     def _place(self) -> Column:
         index = self.table.class_of(F.col(quoted(self.table.columns.label.name)))
-        return F.array(*(F.lit(self.order.index(label)) for label in self.table.classes))[index]
+        return F.get(F.array(*(F.lit(self.order.index(label)) for label in self.table.classes)), index.cast("int"))
