@@ -27,7 +27,7 @@ ON_REQUEST = {"ours": partial(speed.peers, with_one_machine=False), "pictures": 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)} (the default); or {', '.join(ON_REQUEST)}")
-    parser.add_argument("--quick", action="store_true", help="a twentieth of the rows, and single runs")
+    parser.add_argument("--quick", action="store_true", help="a twentieth of the rows, and fewer data sets")
     flags = parser.parse_args()
     for name in set(flags.parts) - PARTS.keys() - ON_REQUEST.keys():
         parser.error(f"there is no part {name!r}")

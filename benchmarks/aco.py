@@ -39,15 +39,15 @@ def aco(bench: Bench) -> None:
         sampled = max(pool.map(plain_loop, [fits // 100 // CORES] * CORES))
     bench.note(job, "plain SVC loop, from 1% of the fits", {"seconds": round(100 * sampled, 1)})
 
-    def run(repeats: int, **arguments: object) -> dict[str, object]:
+    def run(**arguments: object) -> dict[str, object]:
         bench.resample(ACOSampling(n_splits=10, n_iterations=2, **arguments), pima)
-        return measure(partial(bench.resample, ACOSampling(n_splits=splits, **arguments), pima), repeats)
+        return measure(partial(bench.resample, ACOSampling(n_splits=splits, **arguments), pima))
 
-    bench.note(job, f"default, {CORES} cores", run(bench.repeats))
-    bench.note(job, f"SVC, {CORES} cores", run(1, estimator=SVC(), scaling="standard"))
+    bench.note(job, f"default, {CORES} cores", run())
+    bench.note(job, f"SVC, {CORES} cores", run(estimator=SVC(), scaling="standard"))
     large = ACOSampling(n_splits=4, n_ants=20, n_iterations=20, id_col="id")
     work = partial(bench.resample, large, table("clustered", bench.size(1_000_000), 0.05))
     bench.note(f"ACOSampling, {bench.size(1_000_000):,} rows", "4 splits, 20 ants, 20 iterations", measure(work))
     bench.restart(1)
-    bench.note(job, "default, 1 core", run(bench.repeats))
+    bench.note(job, "default, 1 core", run())
     bench.restart(CORES)

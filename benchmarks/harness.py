@@ -65,11 +65,11 @@ def peak_memory() -> Iterator[Counter[str]]:
         watcher.join()
 
 
-def measure(work: Callable[[], Row | None], repeats: int = 1) -> Row:
-    """The median time, the peak memory, and whatever the work has to say."""
+def measure(work: Callable[[], Row | None]) -> Row:
+    """The time, the peak memory, and whatever the work has to say. A short job's time is the median of three."""
     times = []
     with peak_memory() as peaks:
-        for _ in range(repeats):
+        while not times or (len(times) < 3 and times[0] < 15):
             shutil.rmtree(OUTPUT, ignore_errors=True)
             start = time.perf_counter()
             said = work() or {}
@@ -120,10 +120,6 @@ class Bench:
 
     def size(self, rows: int) -> int:
         return rows // 20 if self.quick else rows
-
-    @property
-    def repeats(self) -> int:
-        return 1 if self.quick else 3
 
     def read(self, folder: Path) -> DataFrame:
         return self.spark.read.parquet(str(folder))

@@ -17,10 +17,10 @@ from spark_resample.frames.staging import Staging
 OURS = "spark_resample"
 
 
-def ours(bench: Bench, name: str, folder: Path, repeats: int | None = None, **arguments: object) -> Row:
+def ours(bench: Bench, name: str, folder: Path, **arguments: object) -> Row:
     work = partial(bench.resample, getattr(sr, name)(id_col="id", **arguments))
     work(table("clustered", bench.size(400_000), 0.125))  # compiles the queries and starts the workers
-    return measure(partial(work, folder), repeats or bench.repeats)
+    return measure(partial(work, folder))
 
 
 def peers(bench: Bench, with_one_machine: bool = True) -> None:
@@ -42,12 +42,12 @@ def peers(bench: Bench, with_one_machine: bool = True) -> None:
             spark_peers.mllib_kmeans(bench, table("clustered", bench.size(400_000), 0.125), 8)
             bench.note(job, "MLlib KMeans", measure(partial(spark_peers.mllib_kmeans, bench, folder, 8)))
         else:
-            bench.note(job, "floor", measure(partial(spark_peers.floor, bench, folder, own["rows_out"]), bench.repeats))
+            bench.note(job, "floor", measure(partial(spark_peers.floor, bench, folder, own["rows_out"])))
         for search in searches if with_one_machine else ():
             contender = "imbalanced-learn" + (" + faiss" if search == "faiss" else "")
             bench.note(job, contender, in_a_process("benchmarks.one_machine", name, search, folder, OUTPUT))
     if with_one_machine:
-        recipe = partial(spark_peers.mllib_smote, bench, folder, own["rows_out"], 20 if bench.quick else 240)
+        recipe = partial(spark_peers.mllib_smote, bench, folder, own["rows_out"], 20 if bench.quick else 180)
         bench.note(job, "MLlib recipe", measure(recipe))
         bench.restart(bench.cores)  # a cancelled join can run on
 
@@ -75,10 +75,8 @@ def extremes(bench: Bench) -> None:
 
 def scaling(bench: Bench) -> None:
     for name, minority in (("SMOTE", 0.125), ("BorderlineSMOTE", 0.05), ("SBC", 0.05)):
-        for rows, repeats in ((bench.size(1_000_000), None), (bench.size(10_000_000), 1)):
-            bench.note(
-                f"{name}, scaling", f"{rows:,} rows", ours(bench, name, table("clustered", rows, minority), repeats)
-            )
+        for rows in (bench.size(1_000_000), bench.size(10_000_000)):
+            bench.note(f"{name}, scaling", f"{rows:,} rows", ours(bench, name, table("clustered", rows, minority)))
 
 
 def memory(bench: Bench) -> None:

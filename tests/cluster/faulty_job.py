@@ -19,7 +19,7 @@ def fail_first_attempts(batches):
     """After a first batch has left, so that half-written output must be discarded."""
     for batch in batches:
         yield batch
-        if (task := TaskContext.get()).attemptNumber() == 0 and task.partitionId() < 2:
+        if (task := TaskContext.get()).attemptNumber() == 0 and task.partitionId() % 3 == 0:
             (marks / f"failed-{task.taskAttemptId()}").touch()
             raise OSError("a planted fault")
 
@@ -47,11 +47,12 @@ def digest(fault):
 
 spark, plain_frame = SparkSession.builder.getOrCreate(), Stream.frame
 limits.HELD_BYTES, limits.SHARD_POOL_BYTES, limits.SHARD_MERGE_BYTES = 0, 100_000, 1_000_000
-# No key, and every row twice.
+# No key, and half the rows twice.
 df = (
     spark.range(0, 30_000, 1, 4)
-    .selectExpr("id % 15000 n")
+    .selectExpr("id % 20000 n")
     .selectExpr("sin(n) a", "cos(3 * n) b", "int(n % 10 = 0) label")
 )
 digests = {fault.__name__: digest(fault) for fault in (iter, fail_first_attempts, kill_own_executor)}
 (marks / "digests.json").write_text(json.dumps(digests))
+spark.stop()

@@ -38,7 +38,7 @@ def test_from_git_from_a_wheel_and_from_py_files(tmp_path):
     run("pip", "install", wheel)
     assert "[spark] extra" in run("spark-resample", "smote", "in", "out", check=False).stderr
     results = []
-    for name, source in (("wheel", f"{wheel}[spark]"), ("git", f"spark-resample[spark] @ git+file://{ROOT}")):
+    for name, source in (("wheel", f"{wheel}[spark]"), ("git", f"spark-resample[spark] @ git+file://localhost{ROOT}")):
         run("pip", "install", source)
         results += [balanced(name, "spark-resample"), balanced(f"{name}-submitted", "spark-submit", job)]
         run("pip", "uninstall", "--yes", "spark-resample")
