@@ -125,6 +125,10 @@ class TableSampler(Sampler):
     def _resample(self, table: Table, targets: Any) -> tuple[DataFrame, Mapping[int, int]]:
         """The result, and the final count of each class that changed."""
 
+    def _reachable(self, table: Table, targets: Targets) -> Targets:
+        """The targets, or the nearest counts that this table allows."""
+        return targets
+
     def _foresee(self, classes: Classes, targets: Any) -> dict[str, Any]:
         """Details for the report that the counts alone decide."""
         return {}
@@ -187,7 +191,7 @@ class TableSampler(Sampler):
     def _open(self, df: DataFrame, staging: Staging, ids_may_be_null: bool) -> tuple[Table, Targets]:
         table = self._table(df, staging, ids_may_be_null)
         classes = Classes.of(table)
-        targets = self._targets(classes)
+        targets = self._reachable(table, self._targets(classes))
         if targets:
             table.journal.details.update(self._foresee(classes, targets))
         else:

@@ -15,6 +15,7 @@ from pyspark.ml.feature import FeatureHasher, Imputer, VectorAssembler
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
 from spark_resample.base.report import FORMAT_VERSION
 from spark_resample.base.sampler import Sampler
@@ -24,7 +25,11 @@ from spark_resample.cli.methods import arguments_of, build_sampler, make_estimat
 from spark_resample.cli.reading import read_input
 from spark_resample.cli.resampling import check_report_path, wants_page
 from spark_resample.cli.session import spark_session
-from spark_resample.frames.columns import Col, ColumnRequest, Columns, Names, quoted
+from spark_resample.errors import ResampleError
+from spark_resample.frames.census import invalid_columns
+from spark_resample.frames.columns import Col, Names, quoted
+from spark_resample.frames.staging import Staging
+from spark_resample.frames.table import Table
 from spark_resample.ml.comparison import compare
 from spark_resample.ml.evaluation import SCORES
 
@@ -55,7 +60,7 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
         log.info("Reading %s", settings.input)
         (request,) = common._column_requests()
         data = read_input(spark, settings, [request]).data
-        model = _model(data, request, own["fold_col"], classifier())
+        model = _model(common._table(data, Staging("none"), ids_may_be_null=False), own["fold_col"], classifier())
         table = compare(
             data,
             samplers,
@@ -85,14 +90,15 @@ def _samplers(methods: list[str], ratios: list[str] | None, shared: Mapping[str,
     return samplers
 
 
-def _model(data: DataFrame, request: ColumnRequest, fold_col: str | None, classifier: Any) -> Pipeline:
+def _model(table: Table, fold_col: str | None, classifier: Any) -> Pipeline:
     """The classifier, on imputed numbers and hashed categories."""
-    fold = Names(data.schema, case_sensitive=False).find_all(fold_col, "fold_col")
-    columns = Columns.resolve(data.schema, request, case_sensitive=False)
+    columns = table.columns
+    fold = Names(StructType([col.field for col in columns.all]), case_sensitive=False).find_all(fold_col, "fold_col")
     features = [col for col in columns.features if col not in fold]
     lists = [col for col in features if col.is_list]
     numbers = [col for col in features if not col.is_list and col in columns.numeric]
     categories = [col for col in features if not col.is_list and col in columns.categorical]
+    _check_imputable(table, lists + numbers)
 
     def working(group: list[Col], part: str = "") -> list[str]:
         return [f"_model_{col.alias}{part}" for col in group]
@@ -122,6 +128,19 @@ def _model(data: DataFrame, request: ColumnRequest, fold_col: str | None, classi
     inputs = working(lists) + working(numbers, "_filled") + ["_model_hashed"] * bool(categories)
     stages += [VectorAssembler(inputCols=inputs, outputCol=_FEATURES), classifier.setFeaturesCol(_FEATURES)]
     return Pipeline(stages=stages)
+
+
+def _check_imputable(table: Table, features: list[Col]) -> None:
+    if not table.census.invalid_rows or not features:
+        return
+    invalid = invalid_columns(table.every_labelled_row, features)
+    for col in features:
+        count = invalid.get(col.name, 0)
+        if count and (col.is_list or count == sum(tally.rows for tally in table.census.tallies)):
+            raise ResampleError(
+                f"The feature {col.name!r} is null, NaN or infinite in {count:,} rows, which compare can't fill "
+                "for the classifier. Filter them out with --where, or leave it out of --features-col."
+            )
 
 
 def _report(table: pd.DataFrame, settings: Settings) -> str:

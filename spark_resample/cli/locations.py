@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import dropwhile, takewhile
 from pathlib import Path, PurePosixPath
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import pyspark
 from pyspark.errors import AnalysisException
@@ -68,9 +70,8 @@ class Location:
     def format_found(self, spark: SparkSession) -> str | None:
         """The format of what is there now."""
         if self.table:
-            described = spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": self.table}).collect()
-            providers = [row.data_type.lower() for row in described if row.col_name == "Provider"]
-            return providers[-1] if providers else None
+            provider = self._described(spark, "Provider")
+            return provider and provider.lower()
         # Read as plain Parquet, these two would give deleted rows back.
         if _files(spark, f"{self.text}/_delta_log") is not None:
             return "delta"
@@ -78,6 +79,38 @@ class Location:
             return "iceberg"
         files = _files(spark, self.text)
         return Location(files[0]).format_by_name if files else None
+
+    def folder(self, spark: SparkSession) -> Location:
+        """Where an existing table keeps its files, if it tells; else this place."""
+        found = self._described(spark, "Location") if self.table else None
+        return Location(found) if found else self
+
+    def files(self, spark: SparkSession) -> list[str]:
+        """The existing data files, spelt as Spark spells them."""
+        return spark.table(self.table).inputFiles() if self.table else _files(spark, self.text) or []
+
+    def partitioning(self, spark: SparkSession) -> list[str]:
+        """The partition columns of an existing table, or of a folder of plain files."""
+        if self.table:
+            return [column.name for column in spark.catalog.listColumns(self.table) if column.isPartition]
+        folders = unquote("".join(self.files(spark)[:1])).split("/")[:-1]
+        names = _partitions_at_end(folders)[len(_partitions_at_end(self._parts())) :]
+        return [unquote(name) for name in names]
+
+    def _described(self, spark: SparkSession, item: str) -> str | None:
+        rows = spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": self.table}).collect()
+        # The columns come first, and may have any name.
+        details = dropwhile(lambda row: not row.col_name.startswith("# Detailed"), rows)
+        return next((row.data_type for row in details if row.col_name == item), None)
+
+
+def refuse_overlap(one: Location, other: Location, part: str) -> None:
+    if one.contains(other) or other.contains(one):
+        raise ResampleError(f"The {part} {other} is, holds or lies inside {one}. Choose a separate place.")
+
+
+def _partitions_at_end(folders: Sequence[str]) -> list[str]:
+    return [folder.partition("=")[0] for folder in takewhile(lambda name: "=" in name, reversed(folders))][::-1]
 
 
 def _files(spark: SparkSession, path: str) -> list[str] | None:

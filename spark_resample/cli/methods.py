@@ -14,7 +14,7 @@ import spark_resample
 from spark_resample.errors import ResampleError, closest
 
 if TYPE_CHECKING:
-    from spark_resample.base.sampler import Sampler
+    from spark_resample.base.sampler import Sampler, TableSampler
 
 METHODS = {
     "smote": "SMOTE",
@@ -36,7 +36,7 @@ METHODS = {
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def sampler_class(method: str) -> type[Sampler]:
+def sampler_class(method: str) -> type[TableSampler]:
     name = method.lower().replace("_", "-")
     if name not in METHODS:
         raise ResampleError(f"There is no method {method!r}. The closest are {closest(method, METHODS)}.")
@@ -48,7 +48,7 @@ def arguments_of(kind: type[Sampler]) -> Mapping[str, inspect.Parameter]:
     return {name.lower(): parameter for name, parameter in inspect.signature(kind).parameters.items()}
 
 
-def build_sampler(method: str, texts: Mapping[str, Any]) -> Sampler:
+def build_sampler(method: str, texts: Mapping[str, Any]) -> TableSampler:
     """`texts` holds strings, and lists and dicts of them, from flags or from a job file."""
     kind = sampler_class(method)
     known = arguments_of(kind)

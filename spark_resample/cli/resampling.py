@@ -11,10 +11,11 @@ from typing import Any
 
 from spark_resample.base.report import Report
 from spark_resample.cli.job import Job, Settings
-from spark_resample.cli.locations import Location
+from spark_resample.cli.locations import Location, refuse_overlap
+from spark_resample.cli.output import Output
 from spark_resample.cli.reading import read_input
 from spark_resample.cli.session import spark_session
-from spark_resample.cli.writing import Output, refuse_overlap
+from spark_resample.cli.writing import Writing
 from spark_resample.combine.chain import Chain
 from spark_resample.errors import ResampleError
 from spark_resample.frames.platform import job_description
@@ -30,7 +31,7 @@ def run_job(job: Job) -> Report:
     with spark_session(settings) as spark:
         log.info("Reading %s", settings.input)
         source = read_input(spark, settings, sampler._column_requests())
-        output = Output.prepare(settings, source)
+        output = Output.prepare(settings, source, sampler._column_requests())
         pictures: dict[str, Any] = {}
         if settings.dry_run:
             report = sampler.plan(source.data)
@@ -39,7 +40,7 @@ def run_job(job: Job) -> Report:
                 log.info("Writing %s", settings.output)
                 start = time.perf_counter()
                 with job_description(spark, f"{result.report.sampler}: writing the result"):
-                    output.write(result.data, result.report)
+                    Writing(output, settings, source).write(result.data, result.report)
                 writing = round(time.perf_counter() - start, 3)
                 if wants_page(settings):
                     log.info("Drawing the rows")
@@ -65,7 +66,7 @@ def _check_places(job: Job) -> None:
     for name in ("input", "output"):
         if not getattr(settings, name):
             raise ResampleError(f"The job has no {name}. Add the key, or give --{name}.")
-    refuse_overlap(settings.input, settings.output, "output")
+    refuse_overlap(Location(settings.input), Location(settings.output), "output")
     for step in job.steps:
         scratch = Location(step._arguments()["staging"])
         for place in (settings.input, settings.output):
@@ -83,7 +84,7 @@ def check_report_path(settings: Settings) -> None:
     if wants_page(settings):
         _pages()
     for place in filter(None, (settings.input, settings.output)):
-        refuse_overlap(place, settings.report, "report")
+        refuse_overlap(Location(place), Location(settings.report), "report")
     if not path.parent.is_dir():
         raise ResampleError(f"--report needs an existing local folder, and {path.parent} is none.")
     if path.exists() and settings.mode == "error":

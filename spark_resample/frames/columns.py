@@ -86,10 +86,19 @@ class Columns:
     numeric: tuple[Col, ...]
     categorical: tuple[Col, ...]
     provenance: dict[str, Col]  # those that an earlier run left in the table
+    wants_provenance: bool
 
     @property
     def features(self) -> tuple[Col, ...]:
         return (*self.numeric, *self.categorical)
+
+    @property
+    def added(self) -> list[T.StructField]:
+        """The provenance columns that a run adds."""
+        wanted = [T.StructField(IS_SYNTHETIC, T.BooleanType())]
+        if self.id is not None:
+            wanted += [T.StructField(name, self.id.type) for name in (SEED_ID, NEIGHBOR_ID)]
+        return [field for field in wanted if self.wants_provenance and field.name not in self.provenance]
 
     @classmethod
     def resolve(cls, schema: T.StructType, request: ColumnRequest, case_sensitive: bool) -> Columns:
@@ -102,7 +111,7 @@ class Columns:
             raise ResampleError(f"{label.name!r} is both id_col and label_col. Leave id_col out.")
         provenance = _earlier_provenance(names, request, key)
         if not request.uses_features:
-            return cls(names.columns, label, key, (), (), provenance)
+            return cls(names.columns, label, key, (), (), provenance, request.provenance)
 
         categorical = names.find_all(request.categorical_cols, "categorical_cols")
         if request.features_col is not None:
@@ -120,7 +129,7 @@ class Columns:
         categorical = list(dict.fromkeys(categorical + [c for c in features if c.is_marked_categorical]))
         numeric = [col for col in features if col not in set(categorical)] if categorical else features
         _check_features(numeric, categorical)
-        return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance)
+        return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance, request.provenance)
 
 
 def quoted(name: str) -> str:

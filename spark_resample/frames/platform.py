@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -33,11 +34,16 @@ def job_description(spark: SparkSession, text: str) -> Iterator[None]:
         context.setJobDescription(before)
 
 
-def is_case_sensitive(spark: SparkSession) -> bool:
+def setting(spark: SparkSession, name: str) -> str:
+    """In lower case. It is empty on serverless compute, which hides most settings and keeps their defaults."""
     try:
-        return spark.conf.get("spark.sql.caseSensitive") == "true"
-    except Exception:  # serverless compute hides most settings, and this one is off there
-        return False
+        return (spark.conf.get(name) or "").lower()
+    except Exception:  # each platform refuses with an exception of its own
+        return ""
+
+
+def is_case_sensitive(spark: SparkSession) -> bool:
+    return setting(spark, "spark.sql.caseSensitive") == "true"
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -83,7 +89,10 @@ def delete_folder(spark: SparkSession, path: str) -> None:
         return
     # Connect can't delete. Overwriting frees the space; a mounted folder can then go as well.
     spark.range(0).write.mode("overwrite").parquet(path)
-    shutil.rmtree(path.removeprefix("file:"), ignore_errors=True)
+    # The client may have an unrelated folder of that name. Only the server's holds the file just written.
+    local = Path(path.removeprefix("file:"))
+    if any((local / file.rpartition("/")[2]).exists() for file in spark.read.parquet(path).inputFiles()):
+        shutil.rmtree(local, ignore_errors=True)
 
 
 def replace_folder(spark: SparkSession, path: str, replacement: str) -> None:

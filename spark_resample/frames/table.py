@@ -13,7 +13,7 @@ from spark_resample import limits
 from spark_resample.errors import ResampleError
 from spark_resample.frames import expressions as sql
 from spark_resample.frames.census import Label, Tally, invalid_columns, take_census
-from spark_resample.frames.columns import IS_SYNTHETIC, PROVENANCE, Col, ColumnRequest, Columns
+from spark_resample.frames.columns import IS_SYNTHETIC, Col, ColumnRequest, Columns
 from spark_resample.frames.journal import Journal
 from spark_resample.frames.keys import Keying
 from spark_resample.frames.layout import Layout
@@ -67,6 +67,11 @@ class Table:
     @property
     def classes(self) -> range:
         return range(len(self.labels))
+
+    @property
+    def every_labelled_row(self) -> DataFrame:
+        """Also those that ``handle_invalid="skip"`` drops."""
+        return self._every_row.where("cls IS NOT NULL")
 
     @property
     def counts(self) -> list[int]:
@@ -167,7 +172,7 @@ class Table:
         count = self.census.invalid_rows
         if not count:
             return
-        by_column = invalid_columns(self._every_row.where("cls IS NOT NULL"), self._checked)
+        by_column = invalid_columns(self.every_labelled_row, self._checked)
         named = [f"{name!r} ({rows:,})" for name, rows in sorted(by_column.items(), key=lambda c: -c[1])]
         problem = f"{count:,} rows have a null, NaN or infinite feature: {', '.join(named[:10])}"
         if self.options.handle_invalid == "error":
@@ -183,8 +188,7 @@ class Table:
     @property
     def added_columns(self) -> list[str]:
         """The provenance columns that this run adds."""
-        wanted = PROVENANCE if self.columns.id is not None else (IS_SYNTHETIC,)
-        return [n for n in wanted if self.options.columns.provenance and n not in self.columns.provenance]
+        return [field.name for field in self.columns.added]
 
     def originals(self, rows: DataFrame, extra: Sequence[str]) -> DataFrame:
         """Rows of the table in the columns of the result."""

@@ -14,6 +14,7 @@ from uuid import uuid4
 
 import pandas as pd
 from pyspark.ml import Estimator, Pipeline
+from pyspark.ml.classification import FMClassifier
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -54,7 +55,8 @@ def compare(
     ----------
     samplers : list of samplers, or dict of them by name
     estimator : a `pyspark.ml` classifier, or a Pipeline that ends in one
-        Its label column is set for it, so the table's label can be of any type.
+        Its label column is set for it, so the table's label can be of any type. Labels 0 to n - 1 stay
+        as they are; others are numbered by falling class size.
     label_col : str, optional
         By default that of the samplers.
     n_folds : int, default=5
@@ -86,7 +88,7 @@ def compare(
     if not learner.takes_weights:
         warnings.warn("The classifier takes no weights, so that baseline is empty.", ResampleWarning, stacklevel=2)
     with _staged(learner.staging) as scratch:
-        folds = Folds.of(table, n_folds, fold_col, learner.order[-1], scratch)
+        folds = Folds.of(table, n_folds, fold_col, learner.minority, scratch)
         for fold in range(folds.count):
             for name, sampler in {NO_RESAMPLING: None, CLASS_WEIGHTS: None, **named}.items():
                 log.info("Fold %d of %d: %s", fold + 1, folds.count, name)
@@ -128,7 +130,8 @@ def _staged(where: str) -> Iterator[Staging]:
 class _Learner:
     stages: list[Any]  # the last is the classifier
     table: Table
-    order: list[int]  # the classes by falling size: the model knows a class by its place here
+    order: list[int]  # the model knows a class by its place here
+    minority: int
     staging: str
     working: str  # the start of the working columns' names
 
@@ -145,12 +148,15 @@ class _Learner:
                 f"The classifier reads the vector {features!r}, which the table lacks. Give it as "
                 "Pipeline(stages=[VectorAssembler(...), classifier])."
             )
-        order = sorted(table.classes, key=lambda label: -table.counts[label])
-        return cls(stages, table, order, staging, f"w{uuid4().hex}")
+        by_size = sorted(table.classes, key=lambda label: -table.counts[label])
+        # Labels that are indices already stay, so that the classifier's thresholds keep their meaning.
+        order = list(table.classes) if list(table.labels) == list(table.classes) else by_size
+        return cls(stages, table, order, by_size[-1], staging, f"w{uuid4().hex}")
 
     @property
     def takes_weights(self) -> bool:
-        return self.stages[-1].hasParam("weightCol")
+        # FMClassifier has the argument, and ignores it.
+        return self.stages[-1].hasParam("weightCol") and not isinstance(self.stages[-1], FMClassifier)
 
     def trial(self, train: DataFrame, test: DataFrame, sampler: Sampler | None, weighted: bool) -> dict[str, float]:
         if weighted and not self.takes_weights:
@@ -163,7 +169,7 @@ class _Learner:
             if sampler is not None:
                 result = held.enter_context(sampler.run(train))
                 train, after = result.data, [count or 0 for count in result.report.after.values()]
-                ratio = (result.report.after.get(self.table.labels[self.order[-1]]) or 0) / max(after)
+                ratio = (result.report.after.get(self.table.labels[self.minority]) or 0) / max(after)
             if weighted:
                 own = classifier.getWeightCol() if classifier.isDefined("weightCol") else None
                 settings[classifier.weightCol] = f"{self.working}_weight"
@@ -173,7 +179,7 @@ class _Learner:
             model = Pipeline(stages=[*preparation, classifier.copy(settings)]).fit(train)
             seconds = time.perf_counter() - start
 
-            is_probability, minority = classifier.hasParam("probabilityCol"), len(self.order) - 1
+            is_probability, minority = classifier.hasParam("probabilityCol"), self.order.index(self.minority)
             vector = classifier.getOrDefault("probabilityCol" if is_probability else "rawPredictionCol")
             predictions = model.transform(test).select(
                 (self._place() == minority).alias("actual"),

@@ -48,11 +48,18 @@ def draw_rows(axes: Any, df: DataFrame, result: Result) -> None:
         raise ResampleError("A projection needs a numeric feature, and the run had none.")
     before, after = (_hashed(rows, columns) for rows in (df, result.data))
 
-    width = len(_values(before.where("valid").head()[3:]))  # type: ignore[index]
+    first = before.where("valid").head()
+    width = len(_values(first[3:])) if first else 0
+    if not width:
+        raise ResampleError("A projection needs rows in which every numeric feature has a value, and there are none.")
     each = max(min(_ROWS, limits.SAMPLE_BYTES // 16 // width) // len(labels), 10)
     old = _sample(before, {label: each / report.before[label] for label in labels})
     sampled = _sample(after, {label: each / max(report.before[label], report.after[label] or 0) for label in labels})
     new = sampled[sampled["n"] > old["n"].reindex(sampled.index, fill_value=0)]
+    if len(old) < 2:
+        raise ResampleError("A projection needs more distinct rows in which every numeric feature has a value.")
+    if {len(x) for x in (*old["x"], *new["x"])} != {width}:
+        raise ResampleError("A projection needs features of one length in every row.")
     still: dict[int, int] = dict(after.where(F.col("hash").isin(old.index.tolist())).groupBy("hash").count().collect())
     is_removed = old["n"] > [still.get(row, 0) for row in old.index]
 

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from spark_resample import limits
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
-from spark_resample.base.sampler import UsesFeatures, check_frame, releasing
+from spark_resample.base.sampler import check_frame, releasing
 from spark_resample.base.strategy import Classes
 from spark_resample.errors import ResampleError
 from spark_resample.frames.columns import Names
@@ -23,13 +23,13 @@ from spark_resample.frames.table import Table
 from spark_resample.kernels.colony import Colony
 from spark_resample.kernels.points import HEADER_WORDS
 from spark_resample.kernels.splits import Deal, Election
-from spark_resample.under.base import UnderSampler, valid_rows_to_keep
+from spark_resample.under.base import Selector, valid_rows_to_keep
 from spark_resample.under.colonies import hold_election
 
 _RANK_COLUMNS = ("frequency", "rank")
 
 
-class ACOSampling(UnderSampler, UsesFeatures):
+class ACOSampling(Selector):
     """Keep the majority rows that ant colonies most often find useful to a classifier.
 
     Parameters
@@ -102,7 +102,7 @@ class ACOSampling(UnderSampler, UsesFeatures):
     def rank(self, df: DataFrame) -> DataFrame:
         """The majority rows, with their ``frequency`` in the best subsets and their ``rank`` in their class.
 
-        The rows of rank up to n are those that the sampler keeps when it keeps n. Rows with invalid
+        The rows of rank up to n are those that the sampler keeps when it keeps n valid rows. Rows with invalid
         features have neither. The result's ``unpersist()`` releases what was staged.
         """
         check_frame(df)
@@ -146,11 +146,11 @@ class ACOSampling(UnderSampler, UsesFeatures):
         return {"colonies": colonies, "fits": colonies * self._get(self.n_ants) * self._get(self.n_iterations)}
 
     def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
-        wanted, after = valid_rows_to_keep(table, targets)
+        wanted = valid_rows_to_keep(table, targets)
         scores, histograms = self._frequencies(table, targets)
         with table.journal.stage("choosing the rows"):
             best = scores.where(is_among_best(scores, histograms, wanted, table.salt("kept")))
-        return table.result(KeySet(best.selectExpr("grp cls", "key"), wanted).kept_in(table, targets)), after
+        return table.result(KeySet(best.selectExpr("grp cls", "key"), wanted).kept_in(table, targets)), targets
 
     def _frequencies(self, table: Table, majority: Collection[int]) -> tuple[DataFrame, dict[int, dict[int, int]]]:
         """Each valid row's ``grp``, ``key`` and frequency as ``score``; and each class's rows by frequency."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from pyspark.sql import DataFrame
 
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
-from spark_resample.base.sampler import ReachesCounts, UsesNeighbors
+from spark_resample.base.sampler import ReachesCounts, UsesFeatures, UsesNeighbors
 from spark_resample.base.strategy import Classes
 from spark_resample.frames.key_set import KeySet
 from spark_resample.frames.point_set import PointSet
@@ -29,18 +30,29 @@ class UnderSampler(ReachesCounts):
         return classes.shrunk(self._get(self.sampling_strategy), self._get(self.sampling_rate))
 
 
-def valid_rows_to_keep(table: Table, targets: Mapping[int, int]) -> tuple[dict[int, int], dict[int, int]]:
-    """By class, how many valid rows to keep beside the invalid ones, which all stay; and the final counts."""
-    wanted, after = {}, {}
-    for label, target in targets.items():
-        invalid = table.counts[label] - table.valid_counts[label]
-        wanted[label], after[label] = max(target - invalid, 0), max(target, invalid)
-        if invalid > target:
-            table.journal.warn(
-                f"Class {table.labels[label]!r} keeps {invalid - target:,} rows more than its target of {target:,}, "
-                f'because its {invalid:,} invalid rows all stay. Impute them, or set handle_invalid="skip".'
-            )
-    return wanted, after
+class Selector(UnderSampler, UsesFeatures):
+    """One that chooses by the features. It can't judge the invalid rows, so they all stay."""
+
+    def _reachable(self, table: Table, targets: Any) -> dict[int, int]:
+        reachable = {}
+        for label, target in targets.items():
+            invalid, name = table.counts[label] - table.valid_counts[label], table.labels[label]
+            reachable[label], remedy = max(target, invalid), 'Impute them, or set handle_invalid="skip".'
+            if invalid > target:
+                table.journal.warn(
+                    f"Class {name!r} keeps {invalid - target:,} rows more than its target of {target:,}, "
+                    f"because its {invalid:,} invalid rows all stay. {remedy}"
+                )
+            elif 2 * invalid > target:
+                table.journal.warn(
+                    f"Only {target - invalid:,} of the {target:,} rows that class {name!r} keeps are chosen, "
+                    f"because its {invalid:,} invalid rows all stay. {remedy}"
+                )
+        return reachable
+
+
+def valid_rows_to_keep(table: Table, targets: Mapping[int, int]) -> dict[int, int]:
+    return {label: target - table.counts[label] + table.valid_counts[label] for label, target in targets.items()}
 
 
 class Cleaner(UsesNeighbors):

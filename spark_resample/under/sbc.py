@@ -12,7 +12,6 @@ from pyspark.sql import DataFrame
 from spark_resample import limits
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
-from spark_resample.base.sampler import UsesFeatures
 from spark_resample.base.strategy import Classes
 from spark_resample.clustering.kmeans import fit_kmeans
 from spark_resample.errors import ResampleError
@@ -22,10 +21,10 @@ from spark_resample.frames.table import Table
 from spark_resample.kernels.arrays import Ints
 from spark_resample.kernels.points import Points
 from spark_resample.kernels.quotas import capped_shares
-from spark_resample.under.base import UnderSampler, valid_rows_to_keep
+from spark_resample.under.base import Selector, valid_rows_to_keep
 
 
-class SBC(UnderSampler, UsesFeatures):
+class SBC(Selector):
     """Keep majority rows from each K-means cluster, the more the fewer minority rows it has.
 
     Parameters
@@ -75,9 +74,9 @@ class SBC(UnderSampler, UsesFeatures):
         return {}
 
     def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
-        wanted, after = valid_rows_to_keep(table, targets)
+        wanted = valid_rows_to_keep(table, targets)
         if not any(table.valid_counts[label] for label in targets):
-            return table.result(table.rows), after
+            return table.result(table.rows), targets
         members, k = self._cluster(table, list(targets))
         with table.journal.stage("assigning the clusters"):
             members = table.staging.keep(members)
@@ -95,7 +94,7 @@ class SBC(UnderSampler, UsesFeatures):
         with table.journal.stage("choosing the rows"):
             salt = table.salt("kept")
             chosen = members.where(is_selected(find_cutoffs(members, quotas, salt), "grp", salt))
-        return table.result(KeySet(chosen.select("cls", "key"), wanted).kept_in(table, targets)), after
+        return table.result(KeySet(chosen.select("cls", "key"), wanted).kept_in(table, targets)), targets
 
     def _cluster(self, table: Table, classes: list[int]) -> tuple[DataFrame, int]:
         """Each valid row's ``cls``, ``key`` and ``grp``, which numbers its (class, cluster); and the clusters."""
@@ -106,7 +105,9 @@ class SBC(UnderSampler, UsesFeatures):
         k = len(clustering.centres)
         table.journal.details["k_means"] = {"steps": clustering.steps, "converged": clustering.converged}
         if k < asked:
-            table.journal.warn(f"There are too few distinct rows for {asked:,} clusters, so {k:,} were used.")
+            table.journal.warn(
+                f"The starting sample has too few distinct rows for {asked:,} clusters, so {k:,} were used."
+            )
         position = np.full(len(table.labels), len(classes))
         position[classes] = np.arange(len(classes))
 

@@ -93,6 +93,10 @@ def test_there_and_back(spark, command, refused, rows, tmp_path, kind, by_name):
         )
     command("random-under", source, target, "--mode", "append")
     assert read(names[1]).count() == 100
+    others = read(names[1]).where("NOT region <=> 'r1'").count()
+    dynamic = ("--mode", "overwrite", "--write-option", "partitionOverwriteMode=dynamic")
+    command("random-under", source, target, *dynamic, "--where", "region = 'r1' AND id BETWEEN 0 AND 12")
+    assert read(names[1]).count() == others + 4 > 4
     if kind == "delta":
         assert metadata("DETAIL").head().partitionColumns == ["region"]
     else:

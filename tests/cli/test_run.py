@@ -77,6 +77,40 @@ def test_a_failed_run_leaves_the_earlier_output(command, refused, source, tmp_pa
     assert counts(out) == {0: 10, 1: 10} and listed(tmp_path) == ["in", "out"]
 
 
+def test_a_partitioned_folder_keeps_its_layout_and_its_other_partitions(command, refused, source, tmp_path):
+    out = tmp_path / "day=1"
+    pd.read_parquet(source).eval("half = id % 2").to_parquet(source / "part.parquet")
+    under = ("random-under", source, out)
+    command(*under, "--partition-by", "half", "--sampling-strategy", "{0: 200}")
+    command(*under, "--mode", "append", "--where", "half = 1")
+    assert counts(out, "half") == {0: 105, 1: 115}
+    assert "partitioned by ['half']" in refused(*under, "--mode", "append", "--partition-by", "label")
+    assert "is parquet, not delta" in refused(*under, "--mode", "overwrite", "--output-format", "delta")
+    command(*under, "--mode", "overwrite", "--where", "half = 0", "--write-option", "partitionOverwriteMode=dynamic")
+    assert counts(out, "half") == {0: 10, 1: 115} and listed(tmp_path) == ["day=1", "in"]
+
+
+def test_a_plain_table_keeps_its_definition(spark, command, refused, source, tmp_path):
+    table = "plain (label int, b double, a double, id long) USING parquet PARTITIONED BY (label)"
+    spark.sql(f"CREATE TABLE {table} COMMENT 'mine' LOCATION '{tmp_path / 'plain'}'")
+    under = ("random-under", source, "table:plain", "--mode")
+    command(*under, "append")
+    command(*under, "overwrite", "--sampling-rate", "2")
+    assert dict(spark.table("plain").groupBy("label").count().collect()) == {0: 20, 1: 10}
+    assert set(spark.table("plain").select("id", "a").collect()) < set(pd.read_parquet(source).a.items())
+    assert spark.catalog.getTable("plain").description == "mine"
+    assert "is_synthetic boolean" in refused(*under, "overwrite", "--provenance")
+    for place in (tmp_path / "plain", tmp_path / "plain/new", "table:default.plain"):
+        assert "lies inside" in refused("random-under", "table:plain", place, "--mode", "overwrite")
+    spark.sql("DROP TABLE plain")
+
+
+@pytest.mark.parametrize("feature", [[float("nan")] * 4, [[1.0], [2.0], None, [3.0]]])
+def test_compare_names_a_feature_that_it_cannot_fill(refused, tmp_path, feature):
+    pd.DataFrame({"features": feature, "label": [0, 0, 1, 1]}).to_parquet(tmp_path / "in.parquet")
+    assert "'features' is null" in refused("compare", tmp_path / "in.parquet")
+
+
 def test_a_dry_run_writes_nothing(command, source, tmp_path):
     said = command("aco", source, tmp_path / "out", "--dry-run").out
     assert "colonies: 100" in said and "fits: 250,000" in said and not (tmp_path / "out").exists()
@@ -137,6 +171,7 @@ def test_mistakes_in_a_job_file(refused, tmp_path, text, message):
         ("smote {in} {out} --k-neighbors five", "k_neighbors must be a whole number"),
         ("smote {in} {out} --where nope>1", "nope"),
         ("smote {in} {out} --partition-by lable", "closest are 'label'"),
+        ("smote {in} {out} --partition-by is_synthetic", "no column 'is_synthetic'"),
         ("smote {in} {out} --output-format delta", "--packages io.delta:delta-spark"),
         ("smote {in} {out} --output-format iceberg", "--packages org.apache.iceberg:"),
         ("sbc {in} {out} --n-clusters 2001", "limit of 2,000"),

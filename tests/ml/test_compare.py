@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyspark.ml import Pipeline
-from pyspark.ml.classification import DecisionTreeClassifier, LinearSVC, LogisticRegression
+from pyspark.ml.classification import DecisionTreeClassifier, FMClassifier, LinearSVC, LogisticRegression
 from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import Vectors
@@ -17,6 +17,7 @@ from spark_resample import (
     RandomUnderSampler,
     Report,
     ResampleError,
+    ResampleWarning,
     class_weights,
     compare,
     correct_prior,
@@ -83,6 +84,23 @@ def test_a_time_split_with_text_labels(table, assembler):
 def test_a_classifier_without_probabilities_has_no_brier_score(table, assembler):
     found = compare(assembler.transform(table), [], LinearSVC(maxIter=3), n_folds=2)
     assert found.brier.isna().all() and found.roc_auc["class weights"] > 0.75
+
+
+@pytest.mark.slow
+def test_thresholds_keep_their_meaning_when_class_0_is_the_rare_one(table, assembler):
+    df = assembler.transform(table).withColumns({"label": F.expr("1 - label"), "later": F.expr("nullif(id % 2, 0)")})
+    model = LogisticRegression(thresholds=[0.2, 0.8])
+    scored = model.fit(df.where("later IS NULL")).transform(df.where("later = 1")).select("label", "prediction")
+    found = compare(df, [], model, fold_col="later").loc["no resampling"]
+    assert found.f_measure == pytest.approx(metrics.f1_score(*zip(*scored.collect(), strict=True), pos_label=0))
+    assert found.roc_auc > 0.75
+
+
+@pytest.mark.slow
+def test_a_classifier_that_ignores_weights_has_no_such_baseline(table, assembler):
+    with pytest.warns(ResampleWarning, match="takes no weights"):
+        found = compare(assembler.transform(table), [], FMClassifier(maxIter=2), n_folds=2)
+    assert found.roc_auc.isna().tolist() == [False, True]
 
 
 @pytest.mark.parametrize(

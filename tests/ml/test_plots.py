@@ -1,9 +1,10 @@
 import pandas as pd
+import pytest
 from pyspark.sql import functions as F
 
-from spark_resample import SMOTEENN, Report, plots
+from spark_resample import SMOTEENN, RandomUnderSampler, Report, plots
 from spark_resample.ml.evaluation import SCORES
-from spark_resample.plots.page import comparison_page, run_page
+from spark_resample.plots.page import comparison_page, run_page, run_pictures
 from tests.helpers import blobs, frame
 
 NASTY = r"<script>$\nope$"
@@ -28,3 +29,13 @@ def test_the_projection_shows_exactly_the_new_and_the_removed_rows(spark):
         kept = dict(result.data.where("id IS NOT NULL").groupBy("label").count().collect())
     assert shown[" _y, original"] == kept["_y"] == 200 - shown[" _y, removed"]
     assert shown[r"\$x, new"] == result.report.after["$x"] - kept["$x"]
+
+
+@pytest.mark.parametrize(
+    "feature", ["double(NULL)", "if(id = 0, 1D, NULL)", "array_repeat(double(id), int(id % 2) + 1)"]
+)
+def test_rows_that_cannot_be_drawn_only_cost_the_page_its_projection(spark, caplog, feature):
+    df = spark.range(30).selectExpr(f"{feature} features", "int(id < 5) label")
+    with RandomUnderSampler().run(df) as result:
+        assert run_pictures(df, result) == {}
+    assert "no projection" in caplog.text

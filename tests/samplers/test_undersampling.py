@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 from scipy.spatial.distance import cdist
 
 from benchmarks import workloads
-from spark_resample import SBC, SMOTE, Chain, RandomUnderSampler, ResampleError, TomekLinks
+from spark_resample import SBC, SMOTE, ACOSampling, Chain, RandomUnderSampler, ResampleError, TomekLinks
 from spark_resample.clustering.kmeans import fit_kmeans
 from spark_resample.frames.staging import Staging
 from tests.helpers import bag, blobs, frame, resample, warned
@@ -38,6 +38,8 @@ def test_invalid_rows_beyond_the_target_are_reported(spark):
     df = frame(spark, *blobs([40, 10])).withColumn("f1", F.when(F.col("id") >= 15, F.col("f1")))
     out, report = resample(SBC(id_col="id"), df)
     assert (out.label == 0).sum() == report.after[0] == 15 and warned(report, "keeps 5 rows more than its target")
+    assert SBC().plan(df).after == ACOSampling().plan(df).after == {0: 15, 1: 10}
+    assert warned(SBC(sampling_rate=2).plan(df), "Only 5 of the 20 rows")
 
 
 def centres(df, clusters, seed):
