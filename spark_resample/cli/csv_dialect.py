@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from spark_resample.errors import ResampleError, closest
+from spark_resample.frames.barriers import disguised
 
 _HEAD_LINES = 50
 _SEPARATORS = ",;\t|"
@@ -70,7 +71,8 @@ def read_cells(spark: SparkSession, path: str, label: str, given: Mapping[str, s
         ~bare.isin(["", *(text.translate(dict.fromkeys(map(ord, f"\t\r\n {quote}"))) for text in texts)])
     )
     _refuse_damage(cells, dialect, label, is_recoded)
-    return cells.select(*aliases), dialect
+    unforeseeable = F.hash("c0") == 0
+    return cells.select(*(disguised(F.col(alias), unforeseeable).alias(alias) for alias in aliases)), dialect
 
 
 def _find_dialect(lines: list[str], label: str, options: Mapping[str, str]) -> Dialect:

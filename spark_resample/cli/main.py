@@ -1,5 +1,6 @@
 """The entry point: progress while it runs, a report at the end, and one line for a failure."""
 
+import io
 import logging
 import re
 import sys
@@ -20,6 +21,9 @@ def main(words: Sequence[str] | None = None) -> None:
     """Exits with 2 for a mistake in the command or the table, and with 1 if Spark fails."""
     words = sys.argv[1:] if words is None else words
     verbose = "--verbose" in words
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A class name that the terminal can't encode must not fail a finished run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, texts = parse_flags(words)
         verbose = Settings.parse(texts).verbose

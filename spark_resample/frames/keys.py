@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from spark_resample import limits
 from spark_resample.errors import ResampleError
 from spark_resample.frames import expressions as sql
+from spark_resample.frames.barriers import with_opaque
 from spark_resample.frames.census import Tally
 from spark_resample.frames.columns import Columns
 from spark_resample.frames.staging import Staging
@@ -29,6 +30,7 @@ def broadcast_keys() -> int:
 @dataclass(frozen=True)
 class Keying:
     columns: Columns
+    is_of_content: bool  # whether the hash reads every column
     shared_hashes: DataFrame | None
 
     @classmethod
@@ -47,12 +49,15 @@ class Keying:
             raise ResampleError(sql.INPUT_CHANGED)
         if columns.id is not None and (nulls or shared):
             _check_ids(rows, columns, nulls)
+        is_of_content = columns.id is None or ids_may_be_null
         if not shared:
-            return cls(columns, None)
+            return cls(columns, is_of_content, None)
         hashes = staging.keep(by_hash.where("n > 1").select("hash"))
-        return cls(columns, hashes.hint("broadcast") if shared <= broadcast_keys() else hashes)
+        return cls(columns, is_of_content, hashes.hint("broadcast") if shared <= broadcast_keys() else hashes)
 
     def add_key(self, rows: DataFrame) -> DataFrame:
+        if self.is_of_content:
+            rows = with_opaque(rows, "hash", F.col("hash"))
         if self.shared_hashes is None:
             return rows.selectExpr("*", "hash key")
         alone = rows.join(self.shared_hashes, "hash", "left_anti").selectExpr("*", "hash key")

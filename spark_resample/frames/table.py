@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from spark_resample import limits
 from spark_resample.errors import ResampleError
 from spark_resample.frames import expressions as sql
+from spark_resample.frames.barriers import under_aliases, where_opaque
 from spark_resample.frames.census import Label, Tally, invalid_columns, take_census
 from spark_resample.frames.columns import IS_SYNTHETIC, Col, ColumnRequest, Columns
 from spark_resample.frames.journal import Journal
@@ -48,7 +49,7 @@ class Table:
         self._checked = [col for col in columns.features if col.is_list or col not in columns.categorical]
         self._keyings: dict[frozenset[int], Keying] = {}
 
-        rows = frame.toDF(*(col.alias for col in columns.all))
+        rows = under_aliases(frame, columns)
         vectors = {sql.unwrapped(col): F.unwrap_udt(col.alias) for col in columns.features if col.is_vector}
         self._every_row = (rows.withColumns(vectors) if vectors else rows).selectExpr(
             "*",
@@ -62,7 +63,7 @@ class Table:
             self._handle_invalid_rows()
         self.layout = Layout.of(columns, self.census)
         self._skips = options.handle_invalid == "skip" and self.census.invalid_rows > 0
-        self.rows = self._every_row.where("valid OR cls IS NULL") if self._skips else self._every_row
+        self.rows = where_opaque(self._every_row, F.expr("valid OR cls IS NULL")) if self._skips else self._every_row
 
     @property
     def classes(self) -> range:
@@ -164,7 +165,7 @@ class Table:
 
     def _blocks(self, keyed: DataFrame) -> Stream[Points]:
         # Where all are valid, the test is spared. A value that has since turned null fails in Arrow.
-        valid = keyed.where("valid") if self.census.invalid_rows else keyed
+        valid = where_opaque(keyed, F.col("valid")) if self.census.invalid_rows else keyed
         encoded = [f"{feature.encoded} f{feature.start}" for feature in self.layout.features]
         return Stream(valid.selectExpr("key", "cls", *encoded), self.layout.read).pipe(in_chunks)
 

@@ -80,3 +80,12 @@ def test_other_columns_are_written_back_as_typed(command, tmp_path):
     out = pd.concat(pd.read_csv(part, dtype=str, keep_default_na=False) for part in (tmp_path / "out").glob("*.csv"))
     typed = {row[1:] for row in ROWS} | {("00001", "12345678901234567894", "1e5", "yes")}
     assert len(out) == 6 and set(out.iloc[:, 1:].itertuples(index=False, name=None)) == typed
+
+
+def test_forty_text_columns(command, tmp_path):
+    rows = pd.DataFrame(
+        {"x": range(12), "label": [0] * 9 + [1] * 3, **{f"note {n}": list("abcdefghijkl") for n in range(40)}}
+    )
+    rows.to_csv(tmp_path / "in.csv", index=False)
+    command("sbc", tmp_path / "in.csv", tmp_path / "out.parquet")
+    assert len(pd.read_parquet(tmp_path / "out.parquet").merge(rows)) == 6

@@ -10,6 +10,7 @@ from benchmarks.real_data import flights
 from spark_resample import LSH, Report
 from spark_resample.cli.flags import parse_flags
 from spark_resample.cli.job import Job
+from spark_resample.cli.main import main
 from spark_resample.cli.methods import METHODS
 from tests.conftest import ROOT
 from tests.helpers import SAMPLERS, blobs
@@ -109,6 +110,14 @@ def test_a_plain_table_keeps_its_definition(spark, command, refused, source, tmp
 def test_compare_names_a_feature_that_it_cannot_fill(refused, tmp_path, feature):
     pd.DataFrame({"features": feature, "label": [0, 0, 1, 1]}).to_parquet(tmp_path / "in.parquet")
     assert "'features' is null" in refused("compare", tmp_path / "in.parquet")
+
+
+def test_an_ascii_terminal_still_gets_the_report(spark, monkeypatch, source, tmp_path):
+    pd.read_parquet(source).replace({"label": {0: "bon", 1: "raté"}}).to_parquet(source / "part.parquet")
+    with (tmp_path / "said").open("w", encoding="ascii") as terminal:
+        monkeypatch.setattr(sys, "stdout", terminal)
+        main(["random-under", str(source), str(tmp_path / "out"), "--dry-run"])
+    assert r"rat\xe9" in (tmp_path / "said").read_text()
 
 
 def test_a_dry_run_writes_nothing(command, source, tmp_path):
