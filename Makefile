@@ -53,18 +53,18 @@ $(DIGESTS): | .venv/.dev
 
 .venv/.demo: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable '.[spark]'
+	$(BIN)/pip install --quiet --editable '.[spark]'
 	touch $@
 
 .venv/.dev: .venv/.demo
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
-	$(BIN)/pip install --quiet --no-compile --no-deps $(DATA_PACKAGES)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-deps $(DATA_PACKAGES)
 	touch $@
 
 .venv-floor/.dev: pyproject.toml
 	$(FLOOR_PYTHON) -m venv .venv-floor
-	$(FLOOR)/pip install --quiet --no-compile $(FLOOR_PACKAGES) --editable .
-	$(FLOOR)/pip install --quiet --no-compile --no-deps $(DATA_PACKAGES)
+	$(FLOOR)/pip install --quiet $(FLOOR_PACKAGES) --editable .
+	$(FLOOR)/pip install --quiet --no-deps $(DATA_PACKAGES)
 	touch $@
 
 .jars/.fetched:

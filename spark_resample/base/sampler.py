@@ -11,11 +11,13 @@ from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 from pyspark.ml.param import Param, Params
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.report import Report, Result
+from spark_resample.base.saving import MetadataWriter, SamplerReader, encode
 from spark_resample.base.strategy import Classes
 from spark_resample.errors import ResampleError
 from spark_resample.frames.columns import ColumnRequest
@@ -36,7 +38,7 @@ Targets = Mapping[int, int | None]  # final counts of the targeted classes; None
 NOTHING_TO_DO = "There was nothing to do: every class is already at or past its target."
 
 
-class Sampler(Params):
+class Sampler(Params, MLWritable, MLReadable["Sampler"]):
     """Something that resamples a table. It is no `Transformer`, so it can't reach test data by accident."""
 
     @property
@@ -59,6 +61,13 @@ class Sampler(Params):
         """The class counts before and after, from one pass over the table. Nothing is resampled."""
         check_frame(df)
         return self._plan(df)
+
+    def write(self) -> MLWriter:
+        return MetadataWriter(self, {"sampler": encode(self)})
+
+    @classmethod
+    def read(cls) -> MLReader[Sampler]:
+        return SamplerReader()
 
     @abstractmethod
     def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[DataFrame, Report]: ...

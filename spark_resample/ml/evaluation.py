@@ -12,8 +12,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample import limits
+from spark_resample.base.saving import MetadataWriter
 from spark_resample.errors import ResampleError
-from spark_resample.ml.persistence import MetadataWriter
 
 SCORES = ("f_measure", "g_mean", "roc_auc", "pr_auc", "brier")
 

@@ -2,50 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
-import json
-import time
-from collections.abc import Mapping
-from dataclasses import asdict
-from importlib import import_module
 from typing import Any
 
-import numpy as np
 from pyspark.ml import Pipeline
-from pyspark.ml.param import Params
-from pyspark.ml.util import DefaultParamsReader, MLReader, MLWritable, MLWriter
+from pyspark.ml.util import DefaultParamsReader, MLReader, MLWritable
 from pyspark.sql import SparkSession
 
-import spark_resample
 from spark_resample.base.sampler import Sampler
+from spark_resample.base.saving import MetadataWriter, decode, encode, read_metadata
 from spark_resample.errors import ResampleError
-from spark_resample.frames.platform import delete_folder, is_connect
-from spark_resample.neighbors.options import LSH
-
-FORMAT_VERSION = 1
-
-
-class MetadataWriter(MLWriter):
-    """It records the class by its public name, so modules can move."""
-
-    def __init__(self, instance: Params, content: Mapping[str, Any]) -> None:
-        super().__init__()
-        self._metadata = {
-            "class": f"spark_resample.{type(instance).__name__}",
-            "format_version": FORMAT_VERSION,
-            "uid": instance.uid,
-            "paramMap": {},
-            "defaultParamMap": {},
-            **content,
-        }
-
-    def _handleOverwrite(self, path: str) -> None:  # noqa: N802
-        delete_folder(self.sparkSession, path)
-
-    def saveImpl(self, path: str) -> None:  # noqa: N802
-        spark = self.sparkSession
-        text = json.dumps(self._metadata | {"timestamp": int(time.time() * 1000), "sparkVersion": spark.version})
-        spark.createDataFrame([(text,)], "value string").coalesce(1).write.text(f"{path}/metadata")
+from spark_resample.frames.platform import is_connect
 
 
 class PipelineWriter(MetadataWriter):
@@ -53,7 +19,7 @@ class PipelineWriter(MetadataWriter):
         # What can't be saved is found here, before anything is overwritten.
         self._stages: list[Any] = pipeline.getStages()
         for stage in self._stages:
-            if not isinstance(stage, Sampler | MLWritable):
+            if not isinstance(stage, MLWritable):
                 raise ResampleError(f"The stage {stage!r} can't be saved. Make it MLWritable.")
         super().__init__(pipeline, {"stages": [encode(s) if isinstance(s, Sampler) else None for s in self._stages]})
 
@@ -71,11 +37,7 @@ class PipelineReader(MLReader[Pipeline]):
 
     def load(self, path: str) -> Pipeline:
         spark = self.sparkSession
-        metadata = json.loads(spark.read.text(f"{path}/metadata").collect()[0][0])
-        if "stages" not in metadata:
-            raise ResampleError(f"{path} holds a {metadata['class']}. Load it with that class.")
-        if metadata["format_version"] > FORMAT_VERSION:
-            raise ResampleError(f"{path} has format {metadata['format_version']}. Upgrade spark-resample to load it.")
+        metadata = read_metadata(spark, path, "stages")
         stages = [
             _load_stage(spark, f"{path}/stages/{at}") if sampler is None else decode(sampler)
             for at, sampler in enumerate(metadata["stages"])
@@ -86,56 +48,3 @@ class PipelineReader(MLReader[Pipeline]):
 def _load_stage(spark: SparkSession, path: str) -> Any:
     reader: Any = DefaultParamsReader
     return reader.loadParamsInstance(path, spark if is_connect(spark) else spark.sparkContext)
-
-
-def encode(value: Any) -> Any:
-    """JSON for a sampler or an argument. Whatever JSON would change is an object with a ``type``."""
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, str | int | float | None):
-        return value
-    if isinstance(value, list):
-        return [encode(item) for item in value]
-    if isinstance(value, tuple):
-        return {"type": "tuple", "items": encode(list(value))}
-    if isinstance(value, Mapping):
-        return {"type": "dict", "items": [[encode(key), encode(item)] for key, item in value.items()]}
-    if isinstance(value, LSH):
-        return {"type": "LSH", "arguments": asdict(value)}
-    kind = type(value)
-    if isinstance(value, Sampler) and getattr(spark_resample, kind.__name__, None) is kind:
-        arguments = {name: encode(item) for name, item in value._arguments().items()}
-        return {"type": "sampler", "class": kind.__name__, "uid": value.uid, "arguments": arguments}
-    if kind.__module__.startswith("sklearn.") and hasattr(value, "get_params"):
-        arguments = {name: encode(item) for name, item in _changed(kind, value.get_params(deep=False)).items()}
-        return {
-            "type": "sklearn",
-            "module": kind.__module__.partition("._")[0],
-            "class": kind.__name__,
-            "arguments": arguments,
-        }
-    raise ResampleError(f"{value!r} can't be saved. Use the library's samplers and scikit-learn's own classes.")
-
-
-def decode(saved: Any) -> Any:
-    if isinstance(saved, list):
-        return [decode(item) for item in saved]
-    if not isinstance(saved, dict):
-        return saved
-    if "items" in saved:
-        return (tuple if saved["type"] == "tuple" else dict)(decode(saved["items"]))
-    arguments = {name: decode(item) for name, item in saved["arguments"].items()}
-    if saved["type"] == "LSH":
-        return LSH(**arguments)
-    if saved["type"] == "sampler":
-        kind = getattr(spark_resample, saved["class"])
-        return kind(**_changed(kind, arguments))._resetUid(saved["uid"])
-    kind = getattr(import_module(saved["module"]), saved["class"]) if saved["module"].startswith("sklearn.") else None
-    if not isinstance(kind, type) or not hasattr(kind, "get_params"):
-        raise ResampleError(f"The saved estimator {saved['module']}.{saved['class']} is not one of scikit-learn's.")
-    return kind(**arguments)
-
-
-def _changed(kind: type, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = {name: repr(parameter.default) for name, parameter in inspect.signature(kind).parameters.items()}
-    return {name: value for name, value in arguments.items() if repr(value) != defaults.get(name)}

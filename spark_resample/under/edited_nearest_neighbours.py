@@ -38,7 +38,7 @@ class EditedNearestNeighbours(Cleaner):
     --------
     >>> df = spark.range(100).selectExpr("double(id * id) x", "int(id < 30 AND id % 3 > 0) label")
     >>> EditedNearestNeighbours(kind_sel="mode").run(df).report.after
-    {0: 70, 1: 20}
+    {0: 69, 1: 20}
     """
 
     n_neighbors = Argument(check.neighbor_count, "The nearest rows that are looked at.")

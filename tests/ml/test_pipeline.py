@@ -20,7 +20,6 @@ from spark_resample import (
     ResampleError,
     ResamplingPipeline,
 )
-from spark_resample.ml.persistence import decode, encode
 
 
 @pytest.mark.portable
@@ -43,12 +42,15 @@ def test_a_sampler_after_the_last_estimator_is_refused(table, assembler):
         ResamplingPipeline(stages=[assembler, LogisticRegression(), SMOTE()]).fit(table)
 
 
-def test_arguments_keep_their_types():
+def test_a_saved_samplers_arguments_keep_their_types(spark, tmp_path):
     estimator = make_pipeline(StandardScaler(), SVC(C=2, class_weight={1: 3}))
     steps = [SMOTE(sampling_strategy={1: 5, "1": 6, False: 7, 2.0: 8}, neighbors=LSH(family="projection"))]
     chain = Chain(steps=[*steps, ACOSampling(estimator=estimator, pheromone_bounds=(1, 3))])
-    loaded = decode(json.loads(json.dumps(encode(chain))))
+    chain.save(str(tmp_path / "chain"))
+    loaded = Chain.load(str(tmp_path / "chain"))
     assert repr(loaded) == repr(chain) and loaded.uid == chain.uid
+    with pytest.raises(ResampleError, match=r"holds a spark_resample\.Chain"):
+        ResamplingPipeline.load(str(tmp_path / "chain"))
 
 
 def test_validation_folds_have_every_row_and_no_new_one(table, assembler):
