@@ -92,7 +92,7 @@ def test_a_partitioned_folder_keeps_its_layout_and_its_other_partitions(command,
 
 
 def test_a_plain_table_keeps_its_definition(spark, command, refused, source, tmp_path):
-    table = "plain (label int, b double, a double, id long) USING parquet PARTITIONED BY (label)"
+    table = "plain (label long, b double, a double, id long) USING parquet PARTITIONED BY (label)"
     spark.sql(f"CREATE TABLE {table} COMMENT 'mine' LOCATION '{tmp_path / 'plain'}'")
     under = ("random-under", source, "table:plain", "--mode")
     command(*under, "append")

@@ -45,6 +45,6 @@ def test_from_git_from_a_wheel_and_from_py_files(tmp_path):
 
     assert run("python", "-c", "import spark_resample", check=False).returncode
     cluster = ["--master", "local-cluster[2,1,1024]", "--properties-file", ROOT / "conf/spark.conf"]
-    cluster += ["--executor-memory", "1g", "--conf", "spark.executor.cores=1"]
+    cluster += ["--conf", "spark.executor.memory=1g", "--conf", "spark.executor.cores=1"]
     results.append(balanced("cluster", "spark-submit", *cluster, "--py-files", wheel.rename(tmp_path / "lib.zip"), job))
     assert all(rows.equals(results[0]) for rows in results)
