@@ -39,15 +39,16 @@ def aco(bench: Bench) -> None:
         sampled = max(pool.map(plain_loop, [fits // 100 // CORES] * CORES))
     bench.note(job, "plain SVC loop, from 1% of the fits", {"seconds": round(100 * sampled, 1)})
 
-    def run(**arguments: object) -> dict[str, object]:
+    def run(splits: int, **arguments: object) -> dict[str, object]:
         bench.resample(ACOSampling(n_splits=10, n_iterations=2, **arguments), pima)
         return measure(partial(bench.resample, ACOSampling(n_splits=splits, **arguments), pima))
 
-    bench.note(job, f"default, {CORES} cores", run())
-    bench.note(job, f"SVC, {CORES} cores", run(estimator=SVC(), scaling="standard"))
+    run_svc = partial(run, estimator=SVC(), scaling="standard")
+    bench.note(job, f"SVC, local[{CORES}]", run_svc(splits))
     large = ACOSampling(n_splits=4, n_ants=20, n_iterations=20, id_col="id")
     work = partial(bench.resample, large, table("clustered", bench.size(1_000_000), 0.05))
     bench.note(f"ACOSampling, {bench.size(1_000_000):,} rows", "4 splits, 20 ants, 20 iterations", measure(work))
-    bench.restart(1)
-    bench.note(job, "default, 1 core", run())
-    bench.restart(CORES)
+    for cores in (1, CORES):
+        bench.restart(cores)
+        bench.note(job, f"default, local[{cores}]", run(splits))
+        bench.note(job, f"SVC, a fifth of the splits, local[{cores}]", run_svc(splits // 5))

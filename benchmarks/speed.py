@@ -47,7 +47,7 @@ def peers(bench: Bench, with_one_machine: bool = True) -> None:
             contender = "imbalanced-learn" + (" + faiss" if search == "faiss" else "")
             bench.note(job, contender, in_a_process("benchmarks.one_machine", name, search, folder, OUTPUT))
     if with_one_machine:
-        recipe = partial(spark_peers.mllib_smote, bench, folder, own["rows_out"], 20 if bench.quick else 180)
+        recipe = partial(spark_peers.mllib_smote, bench, folder, own["rows_out"], 20 if bench.quick else 300)
         bench.note(job, "MLlib recipe", measure(recipe))
         bench.restart(bench.cores)  # a cancelled join can run on
 
