@@ -21,19 +21,20 @@ PARTS = {
     "bn-smote-paper": papers.bn_smote_paper,
     "quality": peer.beside_imbalanced_learn,
 }
-ON_REQUEST = {"ours": partial(speed.peers, with_one_machine=False), "pictures": pictures.pictures}
+ON_REQUEST = {"fast-peers": partial(speed.peers, with_slow_peers=False), "pictures": pictures.pictures}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)} (the default); or {', '.join(ON_REQUEST)}")
     parser.add_argument("--quick", action="store_true", help="a twentieth of the rows, and fewer data sets")
+    parser.add_argument("--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="which jobs of `peers`")
     flags = parser.parse_args()
     for name in set(flags.parts) - PARTS.keys() - ON_REQUEST.keys():
         parser.error(f"there is no part {name!r}")
     warnings.simplefilter("ignore")
     DATA.mkdir(exist_ok=True)
-    bench = Bench(flags.quick)
+    bench = Bench(flags.quick, flags.only)
     try:
         for name in flags.parts or PARTS:
             bench.rows = []

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -87,6 +87,7 @@ def in_a_process(module: str, *words: object) -> Row:
 @dataclass
 class Bench:
     quick: bool
+    only: Collection[str] = ()
     cores: int = CORES
     rows: list[Row] = field(default_factory=list)
     _spark: SparkSession | None = None

@@ -14,7 +14,7 @@ from benchmarks.workloads import FEATURES
 from spark_resample.clustering.kmeans import fit_kmeans
 from spark_resample.frames.staging import Staging
 
-OURS = "spark_resample"
+OURS, PLAIN, FAISS, RECIPE = "spark_resample", "imbalanced-learn", "imbalanced-learn + faiss", "MLlib recipe"
 
 
 def ours(bench: Bench, name: str, folder: Path, **arguments: object) -> Row:
@@ -23,17 +23,19 @@ def ours(bench: Bench, name: str, folder: Path, **arguments: object) -> Row:
     return measure(partial(work, folder))
 
 
-def peers(bench: Bench, with_one_machine: bool = True) -> None:
+def peers(bench: Bench, with_slow_peers: bool = True) -> None:
     jobs = [
-        ("SMOTE", 4_000_000, 0.125, ("plain", "faiss")),
-        ("BorderlineSMOTE", 2_000_000, 0.05, ("plain", "faiss")),
-        ("ADASYN", 2_000_000, 0.05, ("plain", "faiss")),
+        ("SMOTE", 4_000_000, 0.125, (FAISS, PLAIN)),
+        ("BorderlineSMOTE", 2_000_000, 0.05, (FAISS, PLAIN)),
+        ("ADASYN", 2_000_000, 0.05, (FAISS, PLAIN)),
         ("BNSMOTE", 2_000_000, 0.05, ()),
-        ("TomekLinks", 200_000, 0.05, ("plain",)),
+        ("TomekLinks", 200_000, 0.05, (PLAIN,)),
         ("SBC", 2_000_000, 0.05, ()),
-        ("SMOTE", 200_000, 0.05, ("plain",)),
+        ("SMOTE", 200_000, 0.05, (PLAIN, RECIPE)),
     ]
-    for name, rows, minority, searches in jobs:
+    for name, rows, minority, others in jobs:
+        if bench.only and not {name, f"{name}:{rows}"} & set(bench.only):
+            continue
         folder = table("clustered", bench.size(rows), minority)
         job = f"{name}, {bench.size(rows):,} rows"
         own = bench.note(job, OURS, ours(bench, name, folder))
@@ -43,13 +45,17 @@ def peers(bench: Bench, with_one_machine: bool = True) -> None:
             bench.note(job, "MLlib KMeans", measure(partial(spark_peers.mllib_kmeans, bench, folder, 8)))
         else:
             bench.note(job, "floor", measure(partial(spark_peers.floor, bench, folder, own["rows_out"])))
-        for search in searches if with_one_machine else ():
-            contender = "imbalanced-learn" + (" + faiss" if search == "faiss" else "")
-            bench.note(job, contender, in_a_process("benchmarks.one_machine", name, search, folder, OUTPUT))
-    if with_one_machine:
-        recipe = partial(spark_peers.mllib_smote, bench, folder, own["rows_out"], 20 if bench.quick else 300)
-        bench.note(job, "MLlib recipe", measure(recipe))
-        bench.restart(bench.cores)  # a cancelled join can run on
+        for peer in others:
+            if peer == FAISS or with_slow_peers:
+                bench.note(job, peer, _peer(bench, peer, name, folder, own["rows_out"]))
+
+
+def _peer(bench: Bench, peer: str, name: str, folder: Path, rows_out: int) -> Row:
+    if peer != RECIPE:
+        return in_a_process("benchmarks.one_machine", name, "faiss" if peer == FAISS else "plain", folder, OUTPUT)
+    figures = measure(partial(spark_peers.mllib_smote, bench, folder, rows_out, 20 if bench.quick else 300))
+    bench.restart(bench.cores)  # a cancelled join can run on
+    return figures
 
 
 def _inertia(bench: Bench, folder: Path) -> int:
