@@ -3,7 +3,6 @@
 import argparse
 import json
 import warnings
-from functools import partial
 
 import pandas as pd
 
@@ -13,6 +12,7 @@ from benchmarks.quality import papers, peer
 
 PARTS = {
     "peers": speed.peers,
+    "slow-peers": speed.slow_peers,
     "extremes": speed.extremes,
     "scaling": speed.scaling,
     "memory": speed.memory,
@@ -21,14 +21,16 @@ PARTS = {
     "bn-smote-paper": papers.bn_smote_paper,
     "quality": peer.beside_imbalanced_learn,
 }
-ON_REQUEST = {"fast-peers": partial(speed.peers, with_slow_peers=False), "pictures": pictures.pictures}
+ON_REQUEST = {"pictures": pictures.pictures}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)} (the default); or {', '.join(ON_REQUEST)}")
     parser.add_argument("--quick", action="store_true", help="a twentieth of the rows, and fewer data sets")
-    parser.add_argument("--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="which jobs of `peers`")
+    parser.add_argument(
+        "--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="which jobs to run beside peers"
+    )
     flags = parser.parse_args()
     for name in set(flags.parts) - PARTS.keys() - ON_REQUEST.keys():
         parser.error(f"there is no part {name!r}")

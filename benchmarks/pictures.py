@@ -41,12 +41,12 @@ def _samplers(bench: Bench) -> Picture:
 
 def _speed(rows: pd.DataFrame) -> Picture:
     jobs = rows[rows["contender"] == "imbalanced-learn + faiss"]["job"].tolist()
-    figure, panels = picture(11, 2.4, len(jobs), sharey=True, sharex=True)
-    order = ["floor", "spark_resample", "imbalanced-learn + faiss", "imbalanced-learn"]
+    figure, panels = picture(11, 2, len(jobs), sharey=True, sharex=True)
+    order = ["floor", "spark_resample", "imbalanced-learn + faiss"]
     for axes, job in zip(panels, jobs, strict=True):
         seconds = rows[rows["job"] == job].set_index("contender")["seconds"][order]
-        bars = axes.barh(order, seconds, color=[GREY, COLORS[0], GREY, GREY])
+        bars = axes.barh(order, seconds, color=[GREY, COLORS[0], GREY])
         axes.bar_label(bars, fmt="%.0f s", padding=3)
-        axes.set(title=job, xmargin=0.2, xticks=[], ylim=(3.5, -0.5))
+        axes.set(title=job, xmargin=0.2, xticks=[], ylim=(2.5, -0.5))
         axes.spines["bottom"].set_visible(False)
     return figure

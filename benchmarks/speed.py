@@ -1,5 +1,6 @@
 """The samplers beside their peers, as the tables grow, and on the tables that strain memory."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from benchmarks.workloads import FEATURES
 from spark_resample.clustering.kmeans import fit_kmeans
 from spark_resample.frames.staging import Staging
 
-OURS, PLAIN, FAISS, RECIPE = "spark_resample", "imbalanced-learn", "imbalanced-learn + faiss", "MLlib recipe"
+OURS = "spark_resample"
+_LARGE_JOBS = (("SMOTE", 4_000_000, 0.125), ("BorderlineSMOTE", 2_000_000, 0.05), ("ADASYN", 2_000_000, 0.05))
 
 
 def ours(bench: Bench, name: str, folder: Path, **arguments: object) -> Row:
@@ -23,39 +25,39 @@ def ours(bench: Bench, name: str, folder: Path, **arguments: object) -> Row:
     return measure(partial(work, folder))
 
 
-def peers(bench: Bench, with_slow_peers: bool = True) -> None:
-    jobs = [
-        ("SMOTE", 4_000_000, 0.125, (FAISS, PLAIN)),
-        ("BorderlineSMOTE", 2_000_000, 0.05, (FAISS, PLAIN)),
-        ("ADASYN", 2_000_000, 0.05, (FAISS, PLAIN)),
-        ("BNSMOTE", 2_000_000, 0.05, ()),
-        ("TomekLinks", 200_000, 0.05, (PLAIN,)),
-        ("SBC", 2_000_000, 0.05, ()),
-        ("SMOTE", 200_000, 0.05, (PLAIN, RECIPE)),
-    ]
-    for name, rows, minority, others in jobs:
-        if bench.only and not {name, f"{name}:{rows}"} & set(bench.only):
-            continue
-        folder = table("clustered", bench.size(rows), minority)
-        job = f"{name}, {bench.size(rows):,} rows"
-        own = bench.note(job, OURS, ours(bench, name, folder))
-        if name == "SBC":
-            own["inertia"] = _inertia(bench, folder)
-            spark_peers.mllib_kmeans(bench, table("clustered", bench.size(400_000), 0.125), 8)
-            bench.note(job, "MLlib KMeans", measure(partial(spark_peers.mllib_kmeans, bench, folder, 8)))
-        else:
-            bench.note(job, "floor", measure(partial(spark_peers.floor, bench, folder, own["rows_out"])))
-        for peer in others:
-            if peer == FAISS or with_slow_peers:
-                bench.note(job, peer, _peer(bench, peer, name, folder, own["rows_out"]))
+def _jobs(bench: Bench, *jobs: tuple[str, int, float]) -> Iterator[tuple[str, str, Path, Row]]:
+    """Time our sampler on each job, and give the job's name, the sampler's, the table and the figures."""
+    for name, rows, minority in jobs:
+        if not bench.only or {name, f"{name}:{rows}"} & set(bench.only):
+            folder, job = table("clustered", bench.size(rows), minority), f"{name}, {bench.size(rows):,} rows"
+            yield job, name, folder, bench.note(job, OURS, ours(bench, name, folder))
 
 
-def _peer(bench: Bench, peer: str, name: str, folder: Path, rows_out: int) -> Row:
-    if peer != RECIPE:
-        return in_a_process("benchmarks.one_machine", name, "faiss" if peer == FAISS else "plain", folder, OUTPUT)
-    figures = measure(partial(spark_peers.mllib_smote, bench, folder, rows_out, 20 if bench.quick else 300))
-    bench.restart(bench.cores)  # a cancelled join can run on
-    return figures
+def peers(bench: Bench) -> None:
+    """The fastest ones: the floor, faiss and MLlib's K-means."""
+    for job, name, folder, own in _jobs(bench, *_LARGE_JOBS, ("BNSMOTE", 2_000_000, 0.05)):
+        bench.note(job, "floor", measure(partial(spark_peers.floor, bench, folder, own["rows_out"])))
+        if name != "BNSMOTE":
+            bench.note(job, "imbalanced-learn + faiss", _on_one_machine(name, "faiss", folder))
+    for job, _, folder, own in _jobs(bench, ("SBC", 2_000_000, 0.05)):
+        own["inertia"] = _inertia(bench, folder)
+        spark_peers.mllib_kmeans(bench, table("clustered", bench.size(400_000), 0.125), 8)
+        bench.note(job, "MLlib KMeans", measure(partial(spark_peers.mllib_kmeans, bench, folder, 8)))
+
+
+def slow_peers(bench: Bench) -> None:
+    """imbalanced-learn as it comes, and the usual PySpark recipe."""
+    for job, name, folder, _ in _jobs(bench, *_LARGE_JOBS, ("TomekLinks", 200_000, 0.05)):
+        bench.note(job, "imbalanced-learn", _on_one_machine(name, "plain", folder))
+    for job, name, folder, own in _jobs(bench, ("SMOTE", 200_000, 0.05)):
+        bench.note(job, "imbalanced-learn", _on_one_machine(name, "plain", folder))
+        recipe = partial(spark_peers.mllib_smote, bench, folder, own["rows_out"], 20 if bench.quick else 300)
+        bench.note(job, "MLlib recipe", measure(recipe))
+        bench.restart(bench.cores)  # a cancelled join can run on
+
+
+def _on_one_machine(name: str, search: str, folder: Path) -> Row:
+    return in_a_process("benchmarks.one_machine", name, search, folder, OUTPUT)
 
 
 def _inertia(bench: Bench, folder: Path) -> int:
