@@ -28,9 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)} (the default); or {', '.join(ON_REQUEST)}")
     parser.add_argument("--quick", action="store_true", help="a twentieth of the rows, and fewer data sets")
-    parser.add_argument(
-        "--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="which jobs to run beside peers"
-    )
+    parser.add_argument("--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="of the jobs beside peers")
     flags = parser.parse_args()
     for name in set(flags.parts) - PARTS.keys() - ON_REQUEST.keys():
         parser.error(f"there is no part {name!r}")
