@@ -28,13 +28,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)} (the default); or {', '.join(ON_REQUEST)}")
     parser.add_argument("--quick", action="store_true", help="a twentieth of the rows, and fewer data sets")
-    parser.add_argument("--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="of the jobs beside peers")
+    parser.add_argument("--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="of peers and memory")
+    parser.add_argument("--patience", type=float, metavar="RATIO", help="stop imbalanced-learn at this times our time")
     flags = parser.parse_args()
     for name in set(flags.parts) - PARTS.keys() - ON_REQUEST.keys():
         parser.error(f"there is no part {name!r}")
     warnings.simplefilter("ignore")
     DATA.mkdir(exist_ok=True)
-    bench = Bench(flags.quick, flags.only)
+    bench = Bench(flags.quick, flags.only, flags.patience)
     try:
         for name in flags.parts or PARTS:
             bench.rows = []

@@ -77,17 +77,21 @@ def measure(work: Callable[[], Row | None]) -> Row:
     return {"seconds": round(statistics.median(times), 2), **peaks, **said}
 
 
-def in_a_process(module: str, *words: object) -> Row:
-    """A single-machine peer, which prints its own figures."""
+def in_a_process(module: str, *words: object, cap: float | None = None) -> Row:
+    """A single-machine peer, which prints its own figures unless it is stopped after `cap` seconds."""
     shutil.rmtree(OUTPUT, ignore_errors=True)
     command = [sys.executable, "-m", module, *map(str, words)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    try:
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=cap).stdout)
+    except subprocess.TimeoutExpired:
+        return {"seconds": cap, "finished": False}
 
 
 @dataclass
 class Bench:
     quick: bool
     only: Collection[str] = ()
+    patience: float | None = None
     cores: int = CORES
     rows: list[Row] = field(default_factory=list)
     _spark: SparkSession | None = None
@@ -118,6 +122,9 @@ class Bench:
         if self._spark is not None:
             self._spark.stop()
             self._spark = None
+
+    def wants(self, sampler: str, rows: int) -> bool:
+        return not self.only or bool({sampler, f"{sampler}:{rows}"} & set(self.only))
 
     def size(self, rows: int) -> int:
         return rows // 20 if self.quick else rows

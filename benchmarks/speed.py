@@ -28,7 +28,7 @@ def ours(bench: Bench, name: str, folder: Path, **arguments: object) -> Row:
 def _jobs(bench: Bench, *jobs: tuple[str, int, float]) -> Iterator[tuple[str, str, Path, Row]]:
     """Time our sampler on each job, and give the job's name, the sampler's, the table and the figures."""
     for name, rows, minority in jobs:
-        if not bench.only or {name, f"{name}:{rows}"} & set(bench.only):
+        if bench.wants(name, rows):
             folder, job = table("clustered", bench.size(rows), minority), f"{name}, {bench.size(rows):,} rows"
             yield job, name, folder, bench.note(job, OURS, ours(bench, name, folder))
 
@@ -47,8 +47,9 @@ def peers(bench: Bench) -> None:
 
 def slow_peers(bench: Bench) -> None:
     """imbalanced-learn as it comes, and the usual PySpark recipe."""
-    for job, name, folder, _ in _jobs(bench, *_LARGE_JOBS, ("TomekLinks", 200_000, 0.05)):
-        bench.note(job, "imbalanced-learn", _on_one_machine(name, "plain", folder))
+    for job, name, folder, own in _jobs(bench, *_LARGE_JOBS, ("TomekLinks", 200_000, 0.05)):
+        cap = bench.patience and round(bench.patience * own["seconds"], 2)
+        bench.note(job, "imbalanced-learn", _on_one_machine(name, "plain", folder, cap))
     for job, name, folder, own in _jobs(bench, ("SMOTE", 200_000, 0.05)):
         bench.note(job, "imbalanced-learn", _on_one_machine(name, "plain", folder))
         recipe = partial(spark_peers.mllib_smote, bench, folder, own["rows_out"], 20 if bench.quick else 300)
@@ -56,8 +57,8 @@ def slow_peers(bench: Bench) -> None:
         bench.restart(bench.cores)  # a cancelled join can run on
 
 
-def _on_one_machine(name: str, search: str, folder: Path) -> Row:
-    return in_a_process("benchmarks.one_machine", name, search, folder, OUTPUT)
+def _on_one_machine(name: str, search: str, folder: Path, cap: float | None = None) -> Row:
+    return in_a_process("benchmarks.one_machine", name, search, folder, OUTPUT, cap=cap)
 
 
 def _inertia(bench: Bench, folder: Path) -> int:
@@ -98,5 +99,7 @@ def memory(bench: Bench) -> None:
         ("OneSidedSelection", "clustered", 2_000_000, 0.05),
     ]
     for name, kind, rows, minority in jobs:
+        if not bench.wants(name, rows):
+            continue
         work = partial(bench.resample, getattr(sr, name)(id_col="id"), table(kind, bench.size(rows), minority))
         bench.note(f"{name}, {bench.size(rows):,} {kind} rows", OURS, measure(work))
