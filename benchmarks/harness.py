@@ -84,7 +84,7 @@ def in_a_process(module: str, *words: object, cap: float | None = None) -> Row:
     try:
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=cap).stdout)
     except subprocess.TimeoutExpired:
-        return {"seconds": cap, "finished": False}
+        return {"seconds": cap, "unfinished": True}
 
 
 @dataclass

@@ -8,6 +8,12 @@ from spark_resample import limits
 
 PLATFORMS = ("classic", "connect", "serverless", "lakehouse")
 ROOT = Path(__file__).parent.parent
+# Short queries never repay the optimising compiler, which would take one of the cores.
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseParallelGC"
+
+
+def pytest_configure():
+    os.environ["SPARK_SUBMIT_OPTS"] = JAVA_OPTIONS  # for every driver, also those of subprocesses
 
 
 def pytest_addoption(parser):
@@ -49,8 +55,6 @@ def spark(platform, tmp_path_factory):
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     settings = {
         "spark.driver.memory": "3g",
-        # Short queries never repay the optimising compiler, which would take one of the cores.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseParallelGC",
         "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.sql.shuffle.partitions": "3",
         "spark.sql.session.timeZone": "America/New_York",

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.conftest import JAVA_OPTIONS
+
 pytestmark = pytest.mark.cluster
 
 
@@ -19,6 +21,8 @@ def run(tmp_path_factory):
         "local-cluster[2,1,1024]",
         "--conf",
         "spark.sql.shuffle.partitions=4",
+        "--conf",
+        f"spark.executor.extraJavaOptions={JAVA_OPTIONS}",
     ]
     ended = subprocess.run(
         [*words, Path(__file__).with_name("faulty_job.py"), marks],

@@ -7,7 +7,7 @@ import sys
 import pandas as pd
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import JAVA_OPTIONS, ROOT
 from tests.helpers import blobs
 
 pytestmark = pytest.mark.cluster
@@ -46,5 +46,6 @@ def test_from_git_from_a_wheel_and_from_py_files(tmp_path):
     assert run("python", "-c", "import spark_resample", check=False).returncode
     cluster = ["--master", "local-cluster[2,1,1024]", "--properties-file", ROOT / "conf/spark.conf"]
     cluster += ["--conf", "spark.executor.memory=1g", "--conf", "spark.executor.cores=1"]
+    cluster += ["--conf", f"spark.executor.extraJavaOptions={JAVA_OPTIONS}"]
     results.append(balanced("cluster", "spark-submit", *cluster, "--py-files", wheel.rename(tmp_path / "lib.zip"), job))
     assert all(rows.equals(results[0]) for rows in results)
