@@ -52,7 +52,7 @@ class SamplerReader(MLReader[Any]):
 
 
 def read_metadata(spark: SparkSession, path: str, needed: str) -> dict[str, Any]:
-    metadata = json.loads(spark.read.text(f"{path}/metadata").collect()[0][0])
+    metadata = json.loads(spark.read.text(f"{path}/metadata").head(1)[0][0])
     if needed not in metadata:
         raise ResampleError(f"{path} holds a {metadata['class']}. Load it with that class.")
     if metadata["format_version"] > FORMAT_VERSION:
