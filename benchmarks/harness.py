@@ -77,10 +77,10 @@ def measure(work: Callable[[], Row | None]) -> Row:
     return {"seconds": round(statistics.median(times), 2), **peaks, **said}
 
 
-def in_a_process(module: str, *words: object, cap: float | None = None) -> Row:
-    """A single-machine peer, which prints its own figures unless it is stopped after `cap` seconds."""
+def on_one_machine(sampler: str, search: str, folder: Path, cap: float | None = None) -> Row:
+    """The figures of imbalanced-learn in a process of its own, which is stopped after `cap` seconds."""
     shutil.rmtree(OUTPUT, ignore_errors=True)
-    command = [sys.executable, "-m", module, *map(str, words)]
+    command = [sys.executable, "-m", "benchmarks.one_machine", sampler, search, str(folder), str(OUTPUT)]
     try:
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=cap).stdout)
     except subprocess.TimeoutExpired:

@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise_distances_argmin_min
 
 import spark_resample as sr
 from benchmarks import spark_peers
-from benchmarks.harness import OUTPUT, Bench, Row, in_a_process, measure, table
+from benchmarks.harness import Bench, Row, measure, on_one_machine, table
 from benchmarks.workloads import FEATURES
 from spark_resample.clustering.kmeans import fit_kmeans
 from spark_resample.frames.staging import Staging
@@ -38,7 +38,7 @@ def peers(bench: Bench) -> None:
     for job, name, folder, own in _jobs(bench, *_LARGE_JOBS, ("BNSMOTE", 2_000_000, 0.05)):
         bench.note(job, "floor", measure(partial(spark_peers.floor, bench, folder, own["rows_out"])))
         if name != "BNSMOTE":
-            bench.note(job, "imbalanced-learn + faiss", _on_one_machine(name, "faiss", folder))
+            bench.note(job, "imbalanced-learn + faiss", on_one_machine(name, "faiss", folder))
     for job, _, folder, own in _jobs(bench, ("SBC", 2_000_000, 0.05)):
         own["inertia"] = _inertia(bench, folder)
         spark_peers.mllib_kmeans(bench, table("clustered", bench.size(400_000), 0.125), 8)
@@ -49,16 +49,12 @@ def slow_peers(bench: Bench) -> None:
     """imbalanced-learn as it comes, and the usual PySpark recipe."""
     for job, name, folder, own in _jobs(bench, *_LARGE_JOBS, ("TomekLinks", 200_000, 0.05)):
         cap = bench.patience and round(bench.patience * own["seconds"], 2)
-        bench.note(job, "imbalanced-learn", _on_one_machine(name, "plain", folder, cap))
+        bench.note(job, "imbalanced-learn", on_one_machine(name, "plain", folder, cap))
     for job, name, folder, own in _jobs(bench, ("SMOTE", 200_000, 0.05)):
-        bench.note(job, "imbalanced-learn", _on_one_machine(name, "plain", folder))
+        bench.note(job, "imbalanced-learn", on_one_machine(name, "plain", folder))
         recipe = partial(spark_peers.mllib_smote, bench, folder, own["rows_out"], 20 if bench.quick else 300)
         bench.note(job, "MLlib recipe", measure(recipe))
         bench.restart(bench.cores)  # a cancelled join can run on
-
-
-def _on_one_machine(name: str, search: str, folder: Path, cap: float | None = None) -> Row:
-    return in_a_process("benchmarks.one_machine", name, search, folder, OUTPUT, cap=cap)
 
 
 def _inertia(bench: Bench, folder: Path) -> int:
