@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,6 +34,8 @@ _KINDS = {
     "real": rf"{_DOT}|[+-]?(?i:inf|infinity)",
     "boolean": "(?i:true|false)",
 }
+# As spreadsheets show money, shares and measures: $1,250, (20.25), 12%, 3.5 kg.
+_WITH_UNIT = re.compile(r"(?:[A-Z]{3} |\W{0,3})\d[\d.,'\s]*(?:\W{0,3}|[^\W\d]{1,3})")
 
 Seen = dict[str, tuple[int, str]]  # by kind of cell: how many, and an example
 
@@ -56,6 +60,8 @@ def parse_numbers(
     """The table under its own names, and its decimal mark."""
     positions = sorted({roles.label, *roles.named_features, *roles.possible_features})
     seen = _survey(cells, positions, missing)
+    if not seen:
+        raise ResampleError("The CSV input has a header, but no row with a label. Check the file and --label-col.")
     numeric = [p for p in positions if _is_numeric(names[p], seen[p], p, roles)]
     decimal = decimal or _decimal_mark({names[p]: seen[p] for p in numeric}, separator)
     typed = {p: _parse(_present(F.col(f"c{p}"), missing), names[p], seen[p], decimal) for p in numeric}
@@ -95,6 +101,8 @@ def _is_numeric(name: str, seen: Seen, position: int, roles: Roles) -> bool:
     if not is_named and 2 * sum(count for count, _ in words) >= sum(count for count, _ in seen.values()):
         if position != roles.label and seen.keys() - {"text", "boolean"}:
             log.warning("Column %r is mostly text, such as %r, so it is not a feature.", name, words[0][1])
+        elif position != roles.label and "text" in seen and _WITH_UNIT.fullmatch(seen["text"][1]):
+            log.warning("Column %r has units, as in %r, so it is not a feature. Remove them.", name, seen["text"][1])
         return False
     if "code" in seen and not is_named:
         if position != roles.label:
@@ -143,7 +151,10 @@ def _parse(text: Column, name: str, seen: Seen, decimal: str) -> Column:
 def _refuse_spellings(labels: DataFrame, name: str) -> None:
     spellings: dict[str, str] = {}
     for (label,) in sorted(labels.toDF("label").dropna().distinct().head(limits.MAX_CLASSES + 1)):
-        if spellings.setdefault(label.lower(), label) != label:
+        first = spellings.setdefault(unicodedata.normalize("NFKC", label).lower(), label)
+        if first != label:
+            # Two encodings of one accent look the same unless they are escaped.
+            show = ascii if unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", label) else repr
             raise ResampleError(
-                f"The label {name!r} holds both {spellings[label.lower()]!r} and {label!r}. Spell each class one way."
+                f"The label {name!r} holds both {show(first)} and {show(label)}. Spell each class one way."
             )

@@ -65,13 +65,23 @@ def test_quoted_line_breaks(spark, tmp_path):
         (separated(";").replace(".5", ",500").replace(".25", ",250"), "--decimal", {"decimal": ","}),
         (CLEAN + "Total,4\n", "doesn't have the header's 5 fields: 'Total,4'", None),
         (CLEAN.replace("NA,no", "NA,No"), "both 'No' and 'no'", None),
+        (CLEAN.replace("NA,no", "NA,é").replace("yes", "e\u0301"), r"both 'e\\u0301' and '\\xe9'", None),
+        (CLEAN.partition("\n")[0], "a header, but no row", None),
     ],
-    ids=["stray word", "latin-1", "utf-16", "ambiguous comma", "totals", "spellings"],
+    ids=["stray word", "latin-1", "utf-16", "ambiguous comma", "totals", "spellings", "accents", "no rows"],
 )
 def test_the_message_names_the_cause_and_the_flag_mends_it(spark, tmp_path, content, message, remedy):
     with pytest.raises(ResampleError, match=message):
         read(spark, tmp_path, content)
     assert remedy is None or read(spark, tmp_path, content, **remedy) == ROWS
+
+
+def test_numbers_with_units_are_not_left_out_silently(spark, tmp_path, caplog):
+    units = {"price": "$1,250.5", "share": "12%", "weight": "3.5 kg", "loss": "(20.25)", "fee": "EUR 4", "net": "-4 €"}
+    others = {"day": "2024-01-15", "street": "12 Main Street", "seat": "A1", "x": 1.5, "label": "no"}
+    pd.DataFrame([units | others]).to_csv(tmp_path / "in.csv", index=False)
+    read_input(spark, Settings(input=str(tmp_path / "in.csv")), [ColumnRequest("label")])
+    assert [record.args for record in caplog.records if "has units" in record.message] == list(units.items())
 
 
 def test_other_columns_are_written_back_as_typed(command, tmp_path):
