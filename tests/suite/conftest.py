@@ -10,6 +10,7 @@ import pytest
 from pyspark.ml.linalg import DenseVector, SparseVector, VectorUDT
 from pyspark.sql import types as T
 
+from spark_resample import SBC, SMOTE, ACOSampling, TomekLinks
 from tests.helpers import SAMPLERS, make, scratch_path
 
 SLOTS = {"numeric": [{"idx": 0, "name": "x"}, {"idx": 1, "name": "y"}], "nominal": [{"idx": 2, "name": "code"}]}
@@ -59,7 +60,15 @@ def awkward_rows():
     return rows + [rows[10]] * 5 + [rows[160]] * 2
 
 
-@pytest.fixture(scope="session", params=SAMPLERS, ids=lambda kind: kind.__name__)
+# Between them, these take every kind of shuffle and join. ACOSampling has a path of its own where caching is refused.
+EVERY_SHUFFLE = (SMOTE, SBC, TomekLinks)
+KINDS = [
+    pytest.param(kind, marks=[pytest.mark.narrow] * (kind in (*EVERY_SHUFFLE, ACOSampling)), id=kind.__name__)
+    for kind in SAMPLERS
+]
+
+
+@pytest.fixture(scope="session", params=KINDS)
 def kind(request):
     return request.param
 

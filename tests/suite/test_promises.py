@@ -8,11 +8,11 @@ from pyspark.ml import Transformer
 from pyspark.ml.tuning import ParamGridBuilder
 from pyspark.sql import functions as F
 
-from spark_resample import LSH, SBC, SMOTE, ResampleError, TomekLinks
+from spark_resample import LSH, ResampleError
 from spark_resample.over.base import OverSampler
 from tests.conftest import refuse_caching
 from tests.helpers import SAMPLERS, bag, blobs, frame, make, settings, takes, warned
-from tests.suite.conftest import COLUMNS
+from tests.suite.conftest import COLUMNS, EVERY_SHUFFLE
 
 
 def only_adds(kind):
@@ -67,11 +67,12 @@ def test_invalid_rows_stay_but_never_seed(kind, baseline):
     assert run.report.invalid_rows == 9 and warned(run.report, "9 rows have a null, NaN or infinite feature: 'a.b'")
 
 
-# Between them, these three take every kind of shuffle and join, so only they run everywhere and every time.
 @pytest.mark.parametrize(
     "kind",
     [
-        pytest.param(kind, marks=pytest.mark.portable if kind in (SMOTE, SBC, TomekLinks) else pytest.mark.slow)
+        pytest.param(
+            kind, marks=[pytest.mark.portable, pytest.mark.narrow] if kind in EVERY_SHUFFLE else pytest.mark.slow
+        )
         for kind in SAMPLERS
     ],
 )
@@ -97,7 +98,7 @@ def test_one_answer_however_it_is_laid_out_and_nothing_left_behind(
 @pytest.mark.parametrize("staging", ["refused", "path"])
 def test_one_answer_under_any_staging(kind, staging, baseline, awkward, as_if_large, monkeypatch, tmp_path):
     expected = bag(baseline(kind).rows)
-    if kind in (SMOTE, SBC, TomekLinks):
+    if kind in EVERY_SHUFFLE:
         as_if_large()
     refuse_caching(monkeypatch, type(awkward))
     with make(kind, **COLUMNS, staging=str(tmp_path) if staging == "path" else "auto").run(awkward) as result:
