@@ -47,11 +47,11 @@ def peak_memory() -> Iterator[Counter[str]]:
             sizes = [("driver_mb", driver.memory_info().rss >> 20)]
             for child in driver.children(recursive=True):
                 with suppress(psutil.Error):
-                    # Hadoop forks the JVM to run shell commands, and the fork shows all its parent's pages.
-                    if child.name() != "java" or child.ppid() == driver.pid:
-                        sizes.append(
-                            ("jvm_mb" if child.name() == "java" else "worker_mb", child.memory_info().rss >> 20)
-                        )
+                    # Hadoop forks the JVM to run shell commands. A fork shows all its parent's pages, under any name.
+                    if child.name().lower().startswith("python"):
+                        sizes.append(("worker_mb", child.memory_info().rss >> 20))
+                    elif child.ppid() == driver.pid:
+                        sizes.append(("jvm_mb", child.memory_info().rss >> 20))
             for name, size in [*sizes, ("peak_mb", sum(size for _, size in sizes))]:
                 peaks[name] = max(peaks[name], size)
             done.wait(0.5)
