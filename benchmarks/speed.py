@@ -70,8 +70,14 @@ def _inertia(bench: Bench, folder: Path) -> int:
 
 def extremes(bench: Bench) -> None:
     """The smallest table, and the worst one for hashing."""
-    bench.note("SMOTE, 1,000 rows", OURS, ours(bench, "SMOTE", table("clustered", 1000, 0.1)))
+    if bench.wants("SMOTE", 1000):
+        # This job is mostly planning, which the JVM is still compiling in the first runs.
+        small = table("clustered", 1000, 0.1)
+        bench.note("SMOTE, 1,000 rows", "runs 1 to 3", ours(bench, "SMOTE", small))
+        bench.note("SMOTE, 1,000 rows", "runs 4 to 6", measure(partial(bench.resample, sr.SMOTE(id_col="id"), small)))
     for name, rows, minority in (("SMOTE", 1_000_000, 0.125), ("BorderlineSMOTE", 500_000, 0.05)):
+        if not bench.wants(name, rows):
+            continue
         folder = table("isotropic", bench.size(rows), minority)
         for neighbors in ("auto", "exact"):
             job = f"{name}, {bench.size(rows):,} isotropic rows"
