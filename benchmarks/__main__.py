@@ -28,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(PARTS)} (the default); or {', '.join(ON_REQUEST)}")
     parser.add_argument("--quick", action="store_true", help="a twentieth of the rows, and fewer data sets")
-    parser.add_argument("--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="of the peers, extremes and memory")
+    parser.add_argument("--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="run these jobs of a part")
     parser.add_argument("--patience", type=float, metavar="RATIO", help="stop imbalanced-learn at this times our time")
     flags = parser.parse_args()
     for name in set(flags.parts) - PARTS.keys() - ON_REQUEST.keys():

@@ -86,6 +86,8 @@ def extremes(bench: Bench) -> None:
 
 def scaling(bench: Bench) -> None:
     for name, minority in (("SMOTE", 0.125), ("BorderlineSMOTE", 0.05), ("SBC", 0.05)):
+        if not bench.wants(name, 10_000_000):
+            continue
         for rows in (bench.size(1_000_000), bench.size(10_000_000)):
             bench.note(f"{name}, scaling", f"{rows:,} rows", ours(bench, name, table("clustered", rows, minority)))
 
