@@ -24,6 +24,8 @@ from spark_resample.plots.style import COLORS, GREY, picture, plain
 
 _ROWS = 3_000
 _CLASSES_SHOWN = 8
+# For the larger and the smaller of two classes. With more classes, colour has to tell the class.
+_ACCENTS = ({"new": COLORS[2], "removed": COLORS[5]}, {"new": COLORS[1], "removed": COLORS[6]})
 
 
 def projection(df: DataFrame, result: Result) -> Figure:
@@ -64,19 +66,17 @@ def draw_rows(axes: Any, df: DataFrame, result: Result) -> None:
     is_removed = old["n"] > [still.get(row, 0) for row in old.index]
 
     (old_xy, new_xy), names = _project(old, new, columns.numeric)
-    for label, color in zip(labels, (GREY, *COLORS), strict=False):
+    for place, (label, color) in enumerate(zip(labels, (GREY, *COLORS), strict=False)):
         own = (old["label"] == label).to_numpy()
+        accents = _ACCENTS[place] if len(labels) == 2 else {}
         kinds = (
-            ("new", new_xy[new["label"] == label], {"marker": "+", "s": 16, "linewidths": 0.7}, COLORS[1]),
-            ("removed", old_xy[own & is_removed], {"marker": "x", "s": 11, "linewidths": 0.6}, COLORS[5]),
-            ("original", old_xy[own & ~is_removed], {"s": 10, "linewidths": 0}, color),
+            ("new", new_xy[new["label"] == label], {"marker": "+", "s": 16, "linewidths": 0.7}),
+            ("removed", old_xy[own & is_removed], {"marker": "x", "s": 11, "linewidths": 0.6}),
+            ("original", old_xy[own & ~is_removed], {"s": 10, "linewidths": 0}),
         )
-        for kind, xy, style, accent in kinds:
+        for kind, xy, style in kinds:
             if len(xy):
-                # With more classes, colour has to tell the class.
-                axes.scatter(
-                    *xy.T, color=accent if len(labels) == 2 else color, label=f"{plain(label)}, {kind}", **style
-                )
+                axes.scatter(*xy.T, color=accents.get(kind, color), label=f"{plain(label)}, {kind}", **style)
     axes.set(title=report.sampler, xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
 
 

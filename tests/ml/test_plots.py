@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from pyspark.sql import functions as F
 
-from spark_resample import SMOTEENN, RandomUnderSampler, Report, plots
+from spark_resample import SMOTE, SMOTEENN, Chain, RandomUnderSampler, Report, plots
 from spark_resample.ml.evaluation import SCORES
 from spark_resample.plots.page import comparison_page, run_page, run_pictures
 from tests.helpers import blobs, frame
@@ -29,6 +29,14 @@ def test_the_projection_shows_exactly_the_new_and_the_removed_rows(spark):
         kept = dict(result.data.where("id IS NOT NULL").groupBy("label").count().collect())
     assert shown[" _y, original"] == kept["_y"] == 200 - shown[" _y, removed"]
     assert shown[r"\$x, new"] == result.report.after["$x"] - kept["$x"]
+
+
+def test_two_classes_that_both_lose_and_gain_rows_share_no_colour(spark):
+    df = frame(spark, *blobs([200, 40], width=3))
+    steps = [RandomUnderSampler(sampling_strategy={0: 100, 1: 20}), SMOTE(sampling_strategy={0: 120, 1: 40})]
+    with Chain(steps=steps).run(df) as result:
+        marks = plots.projection(df, result).axes[0].collections
+    assert len({tuple(dots.get_facecolor()[0]) for dots in marks}) == len(marks) == 6
 
 
 @pytest.mark.parametrize(
