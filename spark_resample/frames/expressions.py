@@ -5,6 +5,8 @@ An expression as text costs one call to the JVM, where the Column API costs seve
 
 from collections.abc import Iterable, Sequence
 
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_resample import limits
@@ -61,6 +63,12 @@ def _refuses_hashing(kind: T.DataType) -> bool:
     if isinstance(kind, T.StructType):
         return any(_refuses_hashing(field.dataType) for field in kind.fields)
     return kind.typeName() in ("map", "variant")
+
+
+def with_unwrapped(rows: DataFrame, columns: Iterable[Col]) -> DataFrame:
+    """Add the `unwrapped` column of each vector."""
+    vectors = {unwrapped(col): F.unwrap_udt(col.alias) for col in columns if col.is_vector}
+    return rows.withColumns(vectors) if vectors else rows  # Connect refuses an empty mapping
 
 
 def unwrapped(col: Col) -> str:

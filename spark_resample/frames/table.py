@@ -49,9 +49,7 @@ class Table:
         self._checked = [col for col in columns.features if col.is_list or col not in columns.categorical]
         self._keyings: dict[frozenset[int], Keying] = {}
 
-        rows = under_aliases(frame, columns)
-        vectors = {sql.unwrapped(col): F.unwrap_udt(col.alias) for col in columns.features if col.is_vector}
-        self._every_row = (rows.withColumns(vectors) if vectors else rows).selectExpr(
+        self._every_row = sql.with_unwrapped(under_aliases(frame, columns), columns.features).selectExpr(
             "*",
             f"{sql.is_valid(self._checked)} valid",
             f"{sql.row_hash(columns, self._ids_may_be_null)} hash",

@@ -31,6 +31,7 @@ def test_the_projection_shows_exactly_the_new_and_the_removed_rows(spark):
     assert shown[r"\$x, new"] == result.report.after["$x"] - kept["$x"]
 
 
+@pytest.mark.portable
 def test_two_classes_that_both_lose_and_gain_rows_share_no_colour(spark):
     df = frame(spark, *blobs([200, 40], width=3))
     steps = [RandomUnderSampler(sampling_strategy={0: 100, 1: 20}), SMOTE(sampling_strategy={0: 120, 1: 40})]
