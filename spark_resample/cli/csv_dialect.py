@@ -51,7 +51,9 @@ def read_cells(spark: SparkSession, path: str, label: str, given: Mapping[str, s
         lines = spark.read.schema("value string").options(**as_lines).csv(path)
     else:
         lines = spark.read.text(path)
-    dialect = _find_dialect([row.value or "" for row in lines.head(_HEAD_LINES)], label, options)
+    # As bytes, because the Connect client fails on text that isn't UTF-8.
+    head = lines.select(F.col("value").cast("binary")).head(_HEAD_LINES)
+    dialect = _find_dialect([(line or b"").decode(errors="replace") for (line,) in head], label, options)
 
     # Only without quoted line breaks can Spark split one file among tasks.
     quote = options.get("quote", '"')
@@ -76,7 +78,8 @@ def read_cells(spark: SparkSession, path: str, label: str, given: Mapping[str, s
 
 
 def _find_dialect(lines: list[str], label: str, options: Mapping[str, str]) -> Dialect:
-    text = "\n".join(lines).removeprefix("\ufeff")
+    # A NUL is a sign of UTF-16, and Python 3.10's csv fails on it.
+    text = "\n".join(lines).removeprefix("\ufeff").replace("\x00", "\ufffd")
     if not text.strip():
         raise ResampleError("The CSV input is empty.")
     separators = options.get("sep", _SEPARATORS).replace("\\t", "\t")
@@ -89,7 +92,7 @@ def _find_dialect(lines: list[str], label: str, options: Mapping[str, str]) -> D
             if label.lower() in cells and len(cells) > 1:
                 return Dialect(separator, record, records[:position])
         widest = max(widest, *records, key=lambda record: sum(map(bool, record)))
-    if "\x00" in text or "\ufffd" in text:
+    if "\ufffd" in text:
         raise ResampleError(_NOT_UTF8)
     raise ResampleError(
         f"label_col: no header in the first {_HEAD_LINES} lines has a column {label!r}. The closest are "
