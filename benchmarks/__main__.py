@@ -6,7 +6,7 @@ import warnings
 
 import pandas as pd
 
-from benchmarks import aco, pictures, speed
+from benchmarks import aco, billion, pictures, speed
 from benchmarks.harness import DATA, Bench
 from benchmarks.quality import papers, peer
 
@@ -17,6 +17,9 @@ PARTS = {
     "slow-peers": speed.slow_peers,
     "extremes": speed.extremes,
     "scaling": speed.scaling,
+    "growth": speed.growth,
+    "billion": billion.billion,
+    "text": speed.text,
     "memory": speed.memory,
     "aco": aco.aco,
     "smote-paper": papers.smote_paper,

@@ -67,11 +67,11 @@ def peak_memory() -> Iterator[Counter[str]]:
         watcher.join()
 
 
-def measure(work: Callable[[], Row | None]) -> Row:
+def measure(work: Callable[[], Row | None], repeats: int = 3) -> Row:
     """The time, the peak memory, and whatever the work has to say. A short job's time is the median of three."""
     times = []
     with peak_memory() as peaks:
-        while not times or (len(times) < 3 and times[0] < 15):
+        while not times or (len(times) < repeats and times[0] < 15):
             shutil.rmtree(OUTPUT, ignore_errors=True)
             start = time.perf_counter()
             said = work() or {}
@@ -144,6 +144,9 @@ class Bench:
         report = result.report
         routes = ", ".join(dict.fromkeys(search["route"] for search in report.searches))
         figures = {"recall": report.recall, "rows_out": sum(report.after.values()), "stages": report.seconds}
+        if report.searches:
+            first = report.searches[0]
+            figures |= {"cells": first["cells"], "rows_met": round(first["scanned"] * first["pool"])}
         return figures | {"kernel": report.details.get("kernel"), "routes": routes}
 
     def note(self, job: str, contender: str, figures: Row) -> Row:

@@ -1,4 +1,4 @@
-"""imbalanced-learn from Parquet to Parquet, as it comes or on a faiss index: SAMPLER plain|faiss INPUT OUTPUT."""
+"""imbalanced-learn from Parquet to Parquet, SAMPLER plain|faiss|csr INPUT OUTPUT."""
 
 import json
 import resource
@@ -9,10 +9,13 @@ from pathlib import Path
 import faiss
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from imblearn import over_sampling, under_sampling
+from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator
 
-from benchmarks.workloads import FEATURES
+from benchmarks.workloads import FEATURES, SLOTS
 
 searched = []
 
@@ -46,6 +49,23 @@ def recall(pool: np.ndarray, queries: np.ndarray, found: np.ndarray) -> float:
     return float((exact[:, :, None] == found[:, None, :]).any(axis=2).mean())
 
 
+def _resample(sampler: BaseEstimator, source: str, target: Path) -> int:
+    rows = pd.read_parquet(source)
+    x, y = sampler.fit_resample(rows[FEATURES], rows["label"])
+    x.assign(label=y).to_parquet(target)
+    return len(y)
+
+
+def _resample_text(sampler: BaseEstimator, source: str, target: Path) -> int:
+    rows = pq.read_table(source).combine_chunks()
+    _, _, slots, values = rows["features"].chunk(0).flatten()
+    x = csr_matrix((values.flatten(), slots.flatten(), slots.offsets), shape=(len(rows), SLOTS), copy=True)
+    x, y = sampler.fit_resample(x, rows["label"].to_numpy())
+    slots, values = (pa.ListArray.from_arrays(x.indptr, own) for own in (x.indices, x.data))
+    pq.write_table(pa.table({"indices": slots, "values": values, "label": y}), target)
+    return len(y)
+
+
 def main(name: str, search: str, source: str, target: str) -> None:
     on_faiss = {
         "SMOTE": {"k_neighbors": FaissNeighbors(6)},
@@ -54,15 +74,14 @@ def main(name: str, search: str, source: str, target: str) -> None:
     }
     kind = getattr(over_sampling, name, None) or getattr(under_sampling, name)
     start = time.perf_counter()
-    rows = pd.read_parquet(source)
-    x, y = kind(**on_faiss[name] if search == "faiss" else {}).fit_resample(rows[FEATURES], rows["label"])
+    sampler = kind(**on_faiss[name] if search == "faiss" else {})
     Path(target).mkdir()
-    x.assign(label=y).to_parquet(Path(target) / "part.parquet")
+    rows_out = (_resample_text if search == "csr" else _resample)(sampler, source, Path(target) / "part.parquet")
     figures = {
         "seconds": round(time.perf_counter() - start, 2),
         "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10),
         "recall": round(min((recall(*one) for one in searched), default=1.0), 4),
-        "rows_out": len(y),
+        "rows_out": rows_out,
     }
     print(json.dumps(figures))
 

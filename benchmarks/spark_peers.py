@@ -24,6 +24,12 @@ def floor(bench: Bench, folder: Path, rows_out: int) -> Row:
     return {"rows_out": rows_out}
 
 
+def repeating_floor(bench: Bench, folder: Path, rows_out: int) -> None:
+    """Where new rows can't be made up in SQL, old ones are written again."""
+    df = bench.read(folder)
+    df.union(df.where(f"id < {rows_out - df.count()}")).write.parquet(str(OUTPUT))
+
+
 def copy(bench: Bench, folder: Path) -> None:
     bench.read(folder).write.mode("overwrite").parquet(str(OUTPUT))
 

@@ -3,15 +3,20 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from sklearn.metrics import pairwise_distances_argmin_min
 
 import spark_resample as sr
 from benchmarks import spark_peers
-from benchmarks.harness import Bench, Row, measure, on_one_machine, table
+from benchmarks.billion import predict
+from benchmarks.harness import OUTPUT, Bench, Row, measure, on_one_machine, table
+from benchmarks.traffic import counted
 from benchmarks.workloads import FEATURES
+from spark_resample import limits
 from spark_resample.clustering.kmeans import fit_kmeans
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.reading.opening import Needs
@@ -117,11 +122,44 @@ def extremes(bench: Bench) -> None:
 
 
 def scaling(bench: Bench) -> None:
-    for name, minority in (("SMOTE", 0.125), ("BorderlineSMOTE", 0.05), ("SBC", 0.05)):
+    for name, minority in (("SMOTE", 0.125), ("SBC", 0.05)):
         if not bench.wants(name, 10_000_000):
             continue
         for rows in (bench.size(1_000_000), bench.size(10_000_000)):
             bench.note(f"{name}, scaling", f"{rows:,} rows", ours(bench, name, table("clustered", rows, minority)))
+
+
+def growth(bench: Bench) -> None:
+    """The border search as the table grows, on the route that it picks and on the partitioned one, beside its model."""
+    for rows, is_forced in ((1, False), (2, False), (2, True), (8, False), (40, False)):
+        if not bench.wants("BorderlineSMOTE", rows := rows * 1_000_000):
+            continue
+        rows, bound = bench.size(rows), 0 if is_forced else limits.COPY_BYTES
+        folder, job = table("clustered", rows, 0.05), f"Borderline-SMOTE, {rows:,} rows{', forced' * is_forced}"
+        with patch.object(limits, "COPY_BYTES", bound):
+            work = partial(bench.resample, sr.BorderlineSMOTE(id_col="id"))
+            work(table("clustered", bench.size(400_000), 0.125))
+            with counted(bench.spark.sparkContext) as searches:
+                own = measure(partial(work, folder), repeats=1)
+        traffic = searches[0].value.figures() if own["routes"].startswith("partitioned") else {}
+        bench.note(job, OURS, own | {"microseconds_a_row": round(own["seconds"] / rows * 1e6, 2)} | traffic)
+    # Last, because its samples would count as the driver's memory.
+    if bench.wants("BorderlineSMOTE", 40_000_000):
+        bench.note(job, "model", predict(bench.size(40_000_000), 0.05, bench.cores, bench.size(4_000_000)))
+
+
+def text(bench: Bench) -> None:
+    """Sparse vectors. The floor copies as many rows, though a new row has about twice the nonzeros of an old one."""
+    folder, job = table("documents", bench.size(200_000), 0.1), f"SMOTE, {bench.size(200_000):,} documents"
+    for metric in ("euclidean", "cosine"):
+        work = partial(bench.resample, sr.SMOTE(id_col="id", metric=metric))
+        work(table("documents", bench.size(50_000), 0.1))
+        own = bench.note(job, f"{OURS}, {metric}", measure(partial(work, folder)))
+        written = pq.read_table(OUTPUT, columns=["features.type"])
+        own["sparse_rows_out"] = int((written.column(0).to_numpy() == 0).sum())
+    bench.note(job, "copy", measure(partial(spark_peers.copy, bench, folder)))
+    bench.note(job, "floor", measure(partial(spark_peers.repeating_floor, bench, folder, own["rows_out"])))
+    bench.note(job, "imbalanced-learn", on_one_machine("SMOTE", "csr", folder))
 
 
 def memory(bench: Bench) -> None:

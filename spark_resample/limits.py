@@ -2,6 +2,8 @@
 
 MAX_CLASSES = 1_000
 MAX_FEATURES = 10_000
+MAX_SPARSE_SLOTS = 1 << 30
+MAX_NONZEROS = 100_000  # in one sparse vector
 MAX_NEIGHBORS = 1_000
 MAX_CLUSTERS = 2_000
 MAX_CLUSTER_GROUPS = 20_000  # clusters times the classes that are cut
@@ -21,6 +23,8 @@ MAX_COLONY_BYTES = 160 * MIB
 SAMPLE_ROWS = 50_000
 SAMPLE_BYTES = 32 * MIB
 TRIAL_BYTES = 256 * MIB  # of the true neighbours that calibrate a hash; where they would be more, the search is exact
+CELL_ROWS = 2_000  # the pool rows in a cell, wherever there are enough queries to repay so many cells
+TREE_VALUES = 1 << 24  # in the centres of a search's cell trees: 32 MiB on their way, and 128 MiB in a worker
 
 # These only decide where the work is done: the rows out are the same for any value.
 HEAD_ROWS = 20_000  # a table within this, and within HEAD_BYTES of points, is read once and resampled on the driver
@@ -37,5 +41,6 @@ SHARD_POOL_BYTES = 32 * MIB
 SHARD_QUERY_BYTES = 64 * MIB
 SHARD_MERGE_BYTES = 160 * MIB
 SHARD_PAIRS = 4_000_000_000  # distances in one task: a few seconds
+CROWD_ROWS = 1_000_000  # identical rows that one task numbers
 TASK_OUTPUT_BYTES = 128 * MIB
 BROADCAST_BYTES = 64 * MIB  # for a join

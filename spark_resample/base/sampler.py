@@ -179,6 +179,8 @@ class TableSampler(Sampler):
             given.get("scaling", "none"),
             given["random_state"],
             ids_may_be_null,
+            given.get("metric", "euclidean"),
+            prefers_sparse="neighbors" in given and given["scaling"] == "none",
         )
         return open_table(df, options, Run.of(df.sparkSession, staging, type(self).__name__), needs_for)
 
@@ -248,7 +250,14 @@ class UsesFeatures(TableSampler):
 
 
 @with_constructor
-class UsesNeighbors(UsesFeatures):
+class MeasuresDistances(UsesFeatures):
+    metric: Argument[Literal["euclidean", "cosine"]] = Argument(
+        check.one_of("euclidean", "cosine"), "euclidean, or cosine for text and embeddings.", default="euclidean"
+    )
+
+
+@with_constructor
+class UsesNeighbors(MeasuresDistances):
     neighbors: Argument[Literal["auto", "exact", "lsh"] | LSH] = Argument(
         check.search_method, "The search: auto, exact or lsh.", default="auto"
     )

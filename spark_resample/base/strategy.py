@@ -10,6 +10,7 @@ from typing import Any
 from spark_resample.errors import ResampleError
 from spark_resample.frames.reading.census import Label
 from spark_resample.frames.reading.table import Table
+from spark_resample.kernels.rows.points import HEADER_WORDS
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Classes:
 
     @classmethod
     def of(cls, table: Table) -> Classes:
-        return cls(table.labels, table.counts, table.valid_counts, len(table.layout.slots))
+        return cls(table.labels, table.counts, table.valid_counts, table.layout.shape.bytes // 8 - HEADER_WORDS)
 
     @property
     def most(self) -> int:

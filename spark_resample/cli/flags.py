@@ -26,6 +26,7 @@ COMPARE_SHARED = (
     "categorical_cols",
     "id_col",
     "scaling",
+    "metric",
     "neighbors",
     "staging",
     "random_state",

@@ -1,5 +1,7 @@
 """The partitioned search: both sides are shuffled to shards, and each query's answers are merged."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -10,46 +12,54 @@ from spark_resample import limits
 from spark_resample.frames.transport.exchange import Exchange, Parcel
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream
+from spark_resample.kernels.distance.metric import Metric
 from spark_resample.kernels.hashing.router import Router
-from spark_resample.kernels.rows.arrays import Array, Ints, groups, slices
-from spark_resample.kernels.rows.points import HEADER_WORDS, Points
+from spark_resample.kernels.rows.arrays import Array, slices
+from spark_resample.kernels.rows.points import HEADER_WORDS, NO_SLOTS, Points, RowShape
 from spark_resample.kernels.search.neighborhoods import Neighborhoods, Pool, contenders, merge_edges
 from spark_resample.kernels.search.sharding import Load, ShardPlan
+from spark_resample.neighbors.calibration import Setting
 
-_QUERIES, _POOL, _EDGES = range(3)
+QUERIES, POOL, EDGES = range(3)
 _LOAD_SAMPLE_ROWS = 8_000
-_ROWS_PER_LOAD_SAMPLE = 2_000
+_ROWS_PER_LOAD_SAMPLE = 200
 
 
 def search_partitioned(
-    queries: PointSet, pool: PointSet, k: int, router: Router, with_features: bool, keep: bool
+    queries: PointSet, pool: PointSet, k: int, setting: Setting, with_features: bool, keep: bool
 ) -> Stream[Neighborhoods]:
     """With `keep`, the search runs now and its answers are staged; only the merge stays lazy."""
-    width = HEADER_WORDS + pool.slots
-    neighbor_width = width if with_features else HEADER_WORDS
-    plan = ShardPlan.fit(
-        router.cells,
-        _pool_load(pool, k, router),
-        _query_load(queries, k, router),
-        answer_bytes=8 * k * (neighbor_width + 2),
-        pair_cost=max(1.0, pool.slots / 64, len(router.metric.categories) / 2),
+    run, router, shape = pool.run, setting.router, pool.shape
+    plan, answers = plan_shards(queries, pool, k, setting, with_features), shape if with_features else NO_SLOTS
+    placer, searcher = Placer(router, plan, k), Searcher(router.metric, k, shape, with_features)
+    to_search = Exchange(
+        run, plan.search_shards, [shape.widened(router.probes // 2 + 1), shape.widened(router.homes // 2)]
     )
-    work = _Work(router, plan, k, width, with_features)
-    run = pool.run
-    to_search = Exchange(run, plan.search_shards, [width + router.probes // 2 + 1, width + router.homes // 2])
-    to_merge = Exchange(run, plan.merge_shards, [width, neighbor_width, 1 + 2 * k])
+    to_merge = Exchange(run, plan.merge_shards, [shape, answers, RowShape(1 + 2 * k - HEADER_WORDS)])
     if queries.is_classes_of(pool):
-        placed = pool.stream().flat_map(partial(work.place_both, list(queries.sizes)))
+        placed = pool.stream().flat_map(partial(placer.both, list(queries.sizes)))
     else:
-        placed = queries.stream().flat_map(work.place_queries) + pool.stream().flat_map(work.place_pool)
-    answers = to_search.relay(to_search.shuffle(to_search.send(placed)), work.search, to_merge)
-    shuffled = run.staging.keep_shuffled(answers, to_merge.shuffle) if keep else to_merge.shuffle(answers)
+        placed = queries.stream().flat_map(placer.queries) + pool.stream().flat_map(placer.pool)
+    found = to_search.relay(to_search.shuffle(to_search.send(placed)), searcher, to_merge)
+    shuffled = run.staging.keep_shuffled(found, to_merge.shuffle) if keep else to_merge.shuffle(found)
     return to_merge.receive(shuffled).map(_merge)
 
 
+def plan_shards(queries: PointSet, pool: PointSet, k: int, setting: Setting, with_features: bool) -> ShardPlan:
+    router = setting.router
+    return ShardPlan.fit(
+        router.cells,
+        _pool_load(pool, k, setting),
+        _query_load(queries, k, router),
+        answer_bytes=k * ((pool.shape if with_features else NO_SLOTS).bytes + 16),
+        pair_cost=max(1.0, pool.shape.pair_work / 64, len(router.metric.categories) / 2),
+        cores=pool.run.cores,
+    )
+
+
 @dataclass(frozen=True)
-class _Work:
-    """What the tasks do. A row travels as its point, then its cells; a query ends with its address.
+class Placer:
+    """A row travels as its point, then its cells; a query ends with its address.
 
     The address is twice the query's merge shard, plus one in the one search shard that is to
     forward the query itself.
@@ -58,22 +68,20 @@ class _Work:
     router: Router
     plan: ShardPlan
     k: int
-    width: int
-    with_features: bool
 
-    def place_pool(self, points: Points) -> Iterator[Parcel]:
+    def pool(self, points: Points) -> Iterator[Parcel]:
         return self._as_pool(points, self.router.pool_cells(points))
 
-    def place_queries(self, block: Points) -> Iterator[Parcel]:
+    def queries(self, block: Points) -> Iterator[Parcel]:
         for points, cells in self._routed(block):
             yield from self._as_queries(points, cells)
 
-    def place_both(self, asking: list[int], block: Points) -> Iterator[Parcel]:
+    def both(self, asking: list[int], block: Points) -> Iterator[Parcel]:
         """Pool rows, of which those of some classes are the queries too, and are read and hashed once."""
         asks = np.isin(block.label, asking)
         if not asks.all():
-            yield from self.place_pool(block[~asks])
-        for points, cells in self._routed(block if asks.all() else block[asks]):
+            yield from self.pool(block.where(~asks))
+        for points, cells in self._routed(block.where(asks)):
             yield from self._as_pool(points, self.router.pool_cells_among(cells))
             yield from self._as_queries(points, cells)
 
@@ -82,35 +90,43 @@ class _Work:
             yield queries[part], self.router.query_cells(queries[part])
 
     def _as_pool(self, points: Points, cells: Array) -> Iterator[Parcel]:
-        rows = np.flatnonzero(contenders(self.router.metric.space(points), points.key, cells, self.k))
-        for shard, at, own in self.plan.place_pool(points.key[rows], cells[rows]):
-            yield Parcel(shard, _POOL, np.hstack([points[rows[at]].words, own.view(np.int64)]))
+        kept = np.flatnonzero(contenders(self.router.metric.space(points), points.key, cells, self.k))
+        for shards, rows, own, _ in self.plan.place_pool(points.key[kept], cells[kept]):
+            yield Parcel(shards, POOL, points[kept[rows]].widened(own.view(np.int64)))
 
     def _as_queries(self, points: Points, cells: Array) -> Iterator[Parcel]:
-        address = 2 * self.plan.merge_shard(points.key, cells) + 1
-        for shard, rows, own in self.plan.place_queries(points.key, cells):
-            yield Parcel(shard, _QUERIES, np.hstack([points[rows].words, own.view(np.int64), address[rows, None]]))
-            address[rows] &= ~1
+        address = 2 * self.plan.merge_shard(points.key, cells)
+        for shards, rows, own, is_first in self.plan.place_queries(points.key, cells):
+            yield Parcel(shards, QUERIES, points[rows].widened(own.view(np.int64), (address[rows] + is_first)[:, None]))
 
-    def search(self, shard: list[Ints]) -> Iterator[Parcel]:
-        asked, offered = shard
-        if not len(asked):
+
+@dataclass(frozen=True)
+class Searcher:
+    """What a search task does with its shard."""
+
+    metric: Metric
+    k: int
+    shape: RowShape
+    with_features: bool
+
+    def __call__(self, shard: list[Points]) -> Iterator[Parcel]:
+        if not len(shard[QUERIES]):
             return
-        queries, query_cells = self._split(asked[:, :-1])
-        hoods = Pool.of(self.router.metric, *self._split(offered), self.k).search(queries, query_cells)
-        for target, rows in groups(asked[:, -1] >> 1):
-            own = hoods[rows]
-            neighbors = own.neighbors()
-            yield Parcel(target, _QUERIES, own.queries.words[asked[rows, -1] & 1 == 1])
-            yield Parcel(target, _POOL, (neighbors if self.with_features else neighbors.without_slots()).words)
-            yield Parcel(target, _EDGES, own.edges())
+        (members, homes), (queries, words) = (shard.pop().parted(self.shape) for _ in range(2))
+        pool = Pool.of(self.metric, members, homes.view(np.int32), self.k)
+        del members
+        hoods = pool.search(queries, words[:, :-1].copy().view(np.int32))
+        targets, forwards = words[:, -1] >> 1, words[:, -1] & 1 == 1
+        yield Parcel.sorting(targets[forwards], QUERIES, queries[forwards])
+        yield Parcel.sorting(targets, EDGES, Points(hoods.edges()))
+        offered = hoods.pool if self.with_features else hoods.pool.without_slots()
+        wanted = np.unique((targets[:, None] << 32 | hoods.index)[hoods.found])
+        for part in slices(len(wanted), limits.CHUNK_BYTES // self.shape.bytes):
+            yield Parcel(wanted[part] >> 32, POOL, offered[wanted[part] & 0xFFFFFFFF])
 
-    def _split(self, words: Ints) -> tuple[Points, Array]:
-        return Points(words[:, : self.width].copy()), words[:, self.width :].copy().view(np.int32)
 
-
-def _merge(shard: list[Ints]) -> Neighborhoods:
-    return merge_edges(Points(shard[_QUERIES]), Points(shard[_POOL]), shard[_EDGES])
+def _merge(shard: list[Points]) -> Neighborhoods:
+    return merge_edges(shard[QUERIES], shard[POOL], shard[EDGES].words)
 
 
 def _load_sample(points: PointSet) -> tuple[Points, Array]:
@@ -119,13 +135,19 @@ def _load_sample(points: PointSet) -> tuple[Points, Array]:
 
 def _query_load(queries: PointSet, k: int, router: Router) -> Load:
     sample, weights = _load_sample(queries)
-    return Load(router.query_cells(sample), weights, queries.row_bytes + 4 * router.probes + 64 * k)
+    return Load(router.query_cells(sample), weights, queries.shape.bytes + 4 * router.probes + 64 * k)
 
 
-def _pool_load(pool: PointSet, k: int, router: Router) -> Load:
-    sample, weights = _load_sample(pool)
+def _pool_load(pool: PointSet, k: int, setting: Setting) -> Load:
+    (sample, weights), router = _load_sample(pool), setting.router
     # Each chunk passes on only k + 1 rows of an identical vector.
     chunks = pool.quick_stream().tasks + 2 * pool.bytes // limits.CHUNK_BYTES
     _, vector, twins = np.unique(router.metric.space(sample).identity(), return_inverse=True, return_counts=True)
     weights = np.where(twins[vector] > 1, np.minimum(weights, (k + 1) * chunks / twins[vector]), weights)
-    return Load(router.pool_cells(sample), weights, pool.row_bytes + 4 * router.homes)
+    # A tree knows the distinct rows in its cells from a larger sample, so there this one adds only the copies.
+    cells, known = router.pool_cells(sample), np.zeros(router.cells)
+    for side, option in setting.hashed.items():
+        if option.cell_rows is not None:
+            known[router.cells_of(side)] = option.cell_rows
+    weights[(known[cells[:, 0]] > 0) & (twins[vector] == 1)] = 0
+    return Load(cells, weights, pool.shape.bytes + 4 * router.homes, known)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spark_resample import limits
 from spark_resample.frames.reading.table import Table
@@ -10,9 +10,8 @@ from spark_resample.frames.transport.dealing import gather_distinct
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream
 from spark_resample.kernels.distance.metric import Metric
-from spark_resample.kernels.hashing.router import Router
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
-from spark_resample.neighbors.calibration import Calibration, Setting, Sides
+from spark_resample.neighbors.calibration import Calibration, Setting
 from spark_resample.neighbors.copied import search_copied, worker_bytes
 from spark_resample.neighbors.options import LSH
 from spark_resample.neighbors.partitioned import search_partitioned
@@ -43,11 +42,8 @@ class NeighborSearch:
         more than once, or by the user's action: the search is then done now, and not again.
         """
         run = self.table.run
-        sides: Sides = {Router.ANY_CLASS: (queries, pool)}
-        if within_class:
-            pool = pool.of_classes(queries.sizes)
-            sides = {c: (queries.of_classes([c]), pool.of_classes([c])) for c in sorted(queries.sizes)}
-        calibration = Calibration(sides, k, self.metric, self.method, self.table.salt(purpose))
+        pool = pool.of_classes(queries.sizes) if within_class else pool
+        calibration = Calibration(queries, pool, within_class, k, self.metric, self.method, self.table.salt(purpose))
         queries_fit = queries.bytes + answer_bytes(queries, k, with_features) <= run.copy_bytes
         with run.journal.stage(f"finding {purpose}"):
             if pool.parts and queries_fit:
@@ -56,11 +52,11 @@ class NeighborSearch:
                 hoods = Stream.local(run, lambda: [answer.value])
             elif pool.bytes <= run.copy_bytes and worker_bytes(queries, pool, self.metric) <= limits.WORKER_BYTES:
                 route, pool = "copied pool", pool.fetched()
-                setting = _calibrated(pool, calibration)
+                setting = _calibrated(pool, replace(calibration, pool=pool))
                 hoods = search_copied(queries, pool, k, setting.router, setting.effort, keep)
             else:
                 route, setting = "partitioned", _calibrated(pool, calibration)
-                hoods = search_partitioned(queries, pool, k, setting.router, with_features, keep)
+                hoods = search_partitioned(queries, pool, k, setting, with_features, keep)
         sizes = {"purpose": purpose, "k": k, "queries": len(queries), "pool": len(pool)}
         run.journal.searches.append({**sizes, **setting.outcome, "route": route})
         return hoods
@@ -71,7 +67,7 @@ class NeighborSearch:
             return pool.of_classes(())
         hoods = self.nearest(queries, pool, k, purpose, with_features=True)
         with self.table.journal.stage(f"finding {purpose}"):
-            return gather_distinct(hoods.map(Neighborhoods.neighbors), pool.slots, len(queries) * k, len(pool))
+            return gather_distinct(hoods.map(Neighborhoods.neighbors), pool.shape, len(queries) * k, len(pool))
 
 
 def _calibrated(pool: PointSet, calibration: Calibration) -> Setting:

@@ -11,11 +11,10 @@ from spark_resample import limits
 from spark_resample.errors import ResampleError
 from spark_resample.frames.platform.copies import Copy
 from spark_resample.frames.schema.expressions import INPUT_CHANGED
-from spark_resample.frames.transport.parts import in_chunks
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.hashing.router import Router
 from spark_resample.kernels.rows.arrays import Array, Floats
-from spark_resample.kernels.rows.points import Points, point_bytes
+from spark_resample.kernels.rows.points import NO_SLOTS, Points, in_chunks
 from spark_resample.kernels.search.dispatch import foresee
 from spark_resample.kernels.search.neighborhoods import Neighborhoods, Pool
 from spark_resample.kernels.search.shortlists import Shortlists
@@ -32,13 +31,13 @@ class Question:
 
 def answer_bytes(queries: PointSet, k: int, with_features: bool) -> int:
     """The most that a task can have to send back."""
-    return len(queries) * (k + 1) * (16 + point_bytes(queries.slots if with_features else 0))
+    return len(queries) * (k + 1) * (16 + (queries.shape if with_features else NO_SLOTS).bytes)
 
 
 def sweep(pool: PointSet, k: int, questions: Sequence[Question]) -> list[Neighborhoods]:
     """The held part of the pool is searched first. Its k-th nearest row bounds what a task need send back."""
     run = pool.run
-    held = PointSet(run, pool.held) if pool.parts else pool
+    held = pool.holding(pool.held) if pool.parts else pool
     held.copy = pool.copy
     begun = [search_held(q.queries, held, k, q.router, q.effort * len(held) / len(pool)) for q in questions]
     if not pool.parts:
@@ -50,7 +49,7 @@ def sweep(pool: PointSet, k: int, questions: Sequence[Question]) -> list[Neighbo
         sweepers.append(_Sweeper(question.queries.copy, aims, question.router, k, question.with_features))
 
     size = sum(answer_bytes(q.queries, k, q.with_features) for q in questions)
-    work_of_a_task = sum(len(q.queries) * q.effort for q in questions) * pool.slots / run.cores
+    work_of_a_task = sum(len(q.queries) * q.effort for q in questions) * pool.shape.slots / run.cores
     # Each chunk costs a pass over all the queries, so the chunks are larger where those leave room.
     chunk_bytes = limits.CHUNK_BYTES * (3 if 2 * size < limits.COPY_BYTES else 1)
 
@@ -63,7 +62,7 @@ def sweep(pool: PointSet, k: int, questions: Sequence[Question]) -> list[Neighbo
             found = _Found(len(chunk) + (found.rows if found else 0), lists)
         yield from [found] if found else []
 
-    rest = PointSet(run, pool.held[:0], pool.parts)
+    rest = PointSet(run, pool.shape, pool.held[:0], pool.parts)
     starts = [s.trimmed(Shortlists.begun_with(hoods)) for s, hoods in zip(sweepers, begun, strict=True)]
     found = sum(rest.quick_stream().pipe(search).measuring().fold(_Found.__add__, size), _Found(0, starts))
     if found.rows != len(rest):

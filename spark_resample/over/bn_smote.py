@@ -103,5 +103,5 @@ def _between_any(job: Oversampling, h: PointSet, label: int) -> DataFrame:
             yield from lots_of(AnyOther(hand, range(len(hand))), quotas.of(hand))
 
     # The result holds what every class has dealt, so all of them count against the copy bound.
-    dealt = deal(h.stream(), h.slots, len(job.minority), hand_of)
+    dealt = deal(h.stream(), h.shape, len(job.minority), hand_of)
     return Synthesis(job.table, h, [label]).rows(dealt.flat_map(lots), job.needed[label], pairs=len(h))

@@ -21,6 +21,7 @@ from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.columns import Col, ColumnRequest, Columns
 from spark_resample.kernels.rows.arrays import Floats
 from spark_resample.kernels.rows.draws import cutoff_for
+from spark_resample.kernels.rows.sparse import SparseRows
 from spark_resample.plots.style import COLORS, GREY, picture, plain
 
 _ROWS = 3_000
@@ -100,7 +101,13 @@ def _sample(rows: DataFrame, shares: Mapping[Any, float]) -> pd.DataFrame:
 
 
 def _values(cells: Sequence[Any]) -> Floats:
-    return np.hstack([cell.toArray() if hasattr(cell, "toArray") else cell for cell in cells]).astype(float)
+    return np.hstack([_dense(cell) for cell in cells]).astype(float)
+
+
+def _dense(cell: Any) -> Any:
+    if hasattr(cell, "indices") and cell.size > limits.MAX_FEATURES:
+        return SparseRows.of(np.array([len(cell.indices)]), cell.indices, cell.values).sketch()[0]
+    return cell.toArray() if hasattr(cell, "toArray") else cell
 
 
 def _project(old: pd.DataFrame, new: pd.DataFrame, features: Sequence[Col]) -> tuple[list[Floats], list[str]]:

@@ -27,7 +27,7 @@ from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.aco.colony import Colony
 from spark_resample.kernels.aco.splits import Deal, Election
 from spark_resample.kernels.rows.points import HEADER_WORDS
-from spark_resample.under.base import Selector, valid_rows_to_keep
+from spark_resample.under.base import Selector, flat_metric, valid_rows_to_keep
 from spark_resample.under.colonies import hold_election
 
 _RANK_COLUMNS = ("frequency", "rank")
@@ -161,7 +161,7 @@ class ACOSampling(Selector):
         """Each valid row's ``grp``, ``key`` and frequency as ``score``; and each class's rows by frequency."""
         given = self._arguments()
         colony = Colony(**{name: given[name] for name in Colony.__annotations__})
-        metric = table.metric(points, "standard" if given["estimator"] is None else None)
+        metric = flat_metric(table, points, "standard" if given["estimator"] is None else None)
         outcomes = {}
         for label in majority:
             deal, salt = self._deal(Classes.of(table), label), table.salt(f"colonies {label}")

@@ -17,6 +17,8 @@ from spark_resample.frames.output.delivery import deliver, deliver_unchanged
 from spark_resample.frames.output.key_set import KeySet
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
+from spark_resample.kernels.distance.metric import Metric
+from spark_resample.kernels.rows.sparse import SKETCH_DIMENSIONS
 from spark_resample.neighbors.search import NeighborSearch
 
 
@@ -54,6 +56,16 @@ class Selector(UnderSampler, UsesFeatures):
                     f"because its {invalid:,} invalid rows all stay. {remedy}"
                 )
         return reachable
+
+
+def flat_metric(table: Table, points: PointSet, scaling: str | None = None) -> Metric:
+    """For a sampler that fits a model on `Metric.flatten`."""
+    for col in table.layout.sparse:
+        table.journal.warn(
+            f"The feature {col.name!r} is too long for a dense model, which sees a random projection of it to "
+            f"{SKETCH_DIMENSIONS} dimensions. The rows that are kept are unchanged."
+        )
+    return table.metric(points, scaling)
 
 
 def valid_rows_to_keep(table: Table, targets: Mapping[int, int]) -> dict[int, int]:

@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -20,7 +21,7 @@ from spark_resample.frames.transport.exchange import Exchange, Parcel
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.aco.splits import Deal, Election, Votes
 from spark_resample.kernels.rows.arrays import Ints
-from spark_resample.kernels.rows.points import HEADER_WORDS, Points
+from spark_resample.kernels.rows.points import Points, RowShape
 
 log = logging.getLogger("spark_resample")
 
@@ -88,20 +89,20 @@ class _Wave:
     tasks: range  # task t is lane t % lanes of shard t // lanes
 
     def run(self, points: PointSet) -> DataFrame:
-        exchange = Exchange(points.run, len(self.tasks), [HEADER_WORDS + points.slots, 1])
+        exchange = Exchange(points.run, len(self.tasks), [points.shape.widened(1)])
         shards = exchange.deliver(points.stream().flat_map(self._place))
-        return shards.map(self._vote).longs(lambda columns: columns, "grp", "key", "score")
+        return shards.map(partial(self._vote, points.shape)).longs(lambda columns: columns, "grp", "key", "score")
 
     def _place(self, points: Points) -> Iterator[Parcel]:
         for shard, rows in self.election.deal.place(points, self.election.label, self.election.salt):
             first = shard * self.lanes
             for task in range(max(first, self.tasks.start), min(first + self.lanes, self.tasks.stop)):
-                yield Parcel(task - self.tasks.start, 0, points.words[rows])
-                yield Parcel(task - self.tasks.start, 1, np.array([[task - first]]))
+                with_lane = points[rows].widened(np.full((len(rows), 1), task - first))
+                yield Parcel(np.full(len(rows), task - self.tasks.start), 0, with_lane)
 
-    def _vote(self, received: list[Ints]) -> Iterable[Ints]:
-        rows, lane = received
-        votes = _votes(self.election, Points(rows), range(lane[0, 0], self.splits, self.lanes))
+    def _vote(self, shape: RowShape, received: list[Points]) -> Iterable[Ints]:
+        rows, lane = received[0].parted(shape)
+        votes = _votes(self.election, rows, range(lane[0, 0], self.splits, self.lanes))
         # As integers, whose sum doesn't depend on how the colonies were grouped.
         fitness = np.rint(votes.histories / _FITNESS_UNIT).sum(axis=0)
         groups = np.repeat([self.election.label, _HISTORY], [len(votes.keys), len(fitness)])

@@ -9,7 +9,7 @@ from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.kernels.rows.points import Points
+from spark_resample.kernels.rows.points import NO_SLOTS, Points
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.neighbors.search import NeighborSearch
 from spark_resample.under.base import Cleaner, warn_of_few_neighbors
@@ -54,4 +54,4 @@ class EditedNearestNeighbours(Cleaner):
         judged = points.of_classes(classes)
         hoods = search.nearest(judged, points, k, "the nearest rows")
         with search.table.journal.stage("finding the nearest rows"):
-            return PointSet.gather(hoods.map(edited), 0, len(judged))
+            return PointSet.gather(hoods.map(edited), NO_SLOTS, len(judged))

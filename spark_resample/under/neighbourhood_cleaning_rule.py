@@ -12,7 +12,7 @@ from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import Classes
 from spark_resample.frames.transport.dealing import gather_distinct
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.kernels.rows.points import Points
+from spark_resample.kernels.rows.points import NO_SLOTS, Points
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.neighbors.search import NeighborSearch
 from spark_resample.under.base import Cleaner, warn_of_few_neighbors
@@ -62,4 +62,4 @@ class NeighbourhoodCleaningRule(Cleaner):
         hoods = search.nearest(points.of_classes({*targeted, *minority}), points, k, "the nearest rows")
         with search.table.journal.stage("finding the nearest rows"):
             named = hoods.flat_map(cleaned).map(Points.without_slots)
-            return gather_distinct(named, 0, len(points) + k * sizes.fewest * len(minority), len(points))
+            return gather_distinct(named, NO_SLOTS, len(points) + k * sizes.fewest * len(minority), len(points))

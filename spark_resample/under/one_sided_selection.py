@@ -78,7 +78,7 @@ def _choose(rows: PointSet, label: int, count: int, salt: int) -> tuple[PointSet
     sample = rows.sample.uniform
     if count * _SAMPLED_ROWS_PER_SEED <= len(sample):
         chosen = sample[np.argsort(draw(sample.key, salt))[:count]].in_key_order()
-        return PointSet(rows.run, chosen), partial(_is_among, chosen.key.copy())
+        return rows.holding(chosen), partial(_is_among, chosen.key.copy())
     cutoff = find_point_cutoffs(rows, lambda points: points.label, {label: (len(rows), count)}, salt)[label]
 
     def is_seed(points: Points) -> Mask:

@@ -13,6 +13,7 @@ from spark_resample import limits
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
+from spark_resample.base.sampler import MeasuresDistances
 from spark_resample.base.strategy import Classes
 from spark_resample.clustering.kmeans import fit_kmeans
 from spark_resample.errors import ResampleError
@@ -23,12 +24,12 @@ from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.generation.quotas import capped_shares
 from spark_resample.kernels.rows.draws import LOWEST, draw
-from spark_resample.kernels.rows.points import Points
-from spark_resample.under.base import Selector, valid_rows_to_keep
+from spark_resample.kernels.rows.points import NO_SLOTS, Points
+from spark_resample.under.base import Selector, flat_metric, valid_rows_to_keep
 
 
 @with_constructor
-class SBC(Selector):
+class SBC(Selector, MeasuresDistances):
     """Keep majority rows from each K-means cluster, the more the fewer minority rows it has.
 
     Parameters
@@ -89,7 +90,7 @@ class SBC(Selector):
         points = table.points(table.classes)
         with table.journal.stage("reading the features"):
             points = points.staged()
-        metric, asked = table.metric(points), self._get(self.n_clusters)
+        metric, asked = flat_metric(table, points), self._get(self.n_clusters)
         with table.journal.stage("clustering"):
             clustering = fit_kmeans(points, metric, asked, table.salt("clusters"))
         k = len(clustering.centres)
@@ -106,4 +107,4 @@ class SBC(Selector):
 
         with table.journal.stage("assigning the clusters"):
             blocks = points.stream(table.run.tasks_for(len(points.held) * clustering.centres.size))
-            return PointSet.gather(blocks.map(member), 0, len(points)), k
+            return PointSet.gather(blocks.map(member), NO_SLOTS, len(points)), k

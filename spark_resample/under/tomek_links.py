@@ -11,7 +11,7 @@ from spark_resample.base.constructor import with_constructor
 from spark_resample.frames.transport.dealing import deal, gather_distinct
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.arrays import Ints, run_starts
-from spark_resample.kernels.rows.points import Points
+from spark_resample.kernels.rows.points import NO_SLOTS, Points, RowShape
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.neighbors.search import NeighborSearch
 from spark_resample.under.base import Cleaner
@@ -46,17 +46,17 @@ def link_ends(points: PointSet, search: NeighborSearch, classes: Collection[int]
     asked = search.nearest(askers, points, 1, "the nearest rows", with_features=True, keep=True)
     with stage("finding the nearest rows"):
         answers = asked.map(lambda hoods: hoods.neighbors(hoods.labels == largest))
-        named = gather_distinct(answers, points.slots, len(askers), points.sizes[largest])
+        named = gather_distinct(answers, points.shape, len(askers), points.sizes[largest])
     hoods = asked + search.nearest(named, points, 1, "their nearest rows") if named else asked
     with stage("finding the links"):
-        crossings = deal(hoods.map(_crossings), 1, len(askers) + len(named), lambda rows: _ends(rows)[0])
-        return PointSet.gather(crossings.map(partial(_mutual, list(classes))), 0, len(askers) + len(named))
+        crossings = deal(hoods.map(_crossings), RowShape(1), len(askers) + len(named), lambda rows: _ends(rows)[0])
+        return PointSet.gather(crossings.map(partial(_mutual, list(classes))), NO_SLOTS, len(askers) + len(named))
 
 
 def _crossings(hoods: Neighborhoods) -> Points:
     """Each query whose nearest row is of another class, with that row's key in the place of its features."""
     hoods = hoods[hoods.strangers[:, 0]]
-    return Points(np.hstack([hoods.queries.without_slots().words, hoods.keys]))
+    return hoods.queries.without_slots().widened(hoods.keys)
 
 
 def _ends(crossings: Points) -> tuple[Ints, Ints]:

@@ -1,3 +1,6 @@
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,8 +8,10 @@ from benchmarks.workloads import KINDS
 from spark_resample import limits
 from spark_resample.kernels.distance.metric import Metric, Role, Slot, Space
 from spark_resample.kernels.hashing import router
-from spark_resample.kernels.hashing.kmeans_lsh import Centroids, calibrate_kmeans
+from spark_resample.kernels.hashing.cell_tree import CellTree, Leaves, Trunk, affordable, calibrate_tree
+from spark_resample.kernels.hashing.kmeans_lsh import Centroids, calibrate_kmeans, cells_for
 from spark_resample.kernels.hashing.projection_lsh import calibrate_projection
+from spark_resample.kernels.hashing.reduction import Reduction
 from spark_resample.kernels.hashing.router import Router, Trial
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.sharding import Load, ShardPlan
@@ -20,6 +25,11 @@ def trial_on(pool, queries, k=5):
     index = nearest(Space.plain(queries), Space.plain(pool), k)[0]
     used, index = np.unique(index, return_inverse=True)
     return Trial(pool[: len(pool) // 2], len(pool), len(pool), queries, pool[used], index.reshape(-1, k), 0.95, 1)
+
+
+def by_shard(placements):
+    shards, rows, cells, _ = map(np.concatenate, zip(*placements, strict=True))
+    return {shard: (rows[shards == shard], cells[shards == shard]) for shard in np.unique(shards)}
 
 
 def search(hasher, queries, pool, k=5):
@@ -89,12 +99,82 @@ def test_shards_are_bounded_and_every_pair_in_a_cell_meets_once(monkeypatch, cro
     keys = rng.integers(0, 2**62, 1500)
     pool_cells = rng.integers(0, 40, (1500, 1)) * (rng.random((1500, 1)) >= crowded)
     query_cells = np.hstack([pool_cells, (pool_cells + 7) % 40])
-    plan = ShardPlan.fit(40, Load(pool_cells, np.ones(1500), 1), Load(query_cells, np.ones(1500), 1), 1, 1)
-    pools = {shard: rest for shard, *rest in plan.place_pool(keys, pool_cells)}
+    plan = ShardPlan.fit(40, Load(pool_cells, np.ones(1500), 1), Load(query_cells, np.ones(1500), 1), 1, 1, 1)
+    pools = by_shard(plan.place_pool(keys, pool_cells))
     meetings = np.zeros((1500, 1500), int)
-    for shard, rows, cells in plan.place_queries(keys, query_cells):
+    placed = list(plan.place_queries(keys, query_cells))
+    assert sorted(row for own in placed for row in own.rows[own.is_first]) == list(range(1500))
+    for shard, (rows, cells) in by_shard(placed).items():
         members, homes = pools[shard]
         assert shard < plan.search_shards and len(rows) < 260 and len(members) < 260
         meetings[np.ix_(rows, members)] += (cells[:, :, None] == homes[:, 0]).any(axis=1)
     np.testing.assert_equal(meetings, (query_cells[:, :, None] == pool_cells[:, 0]).any(axis=1))
     assert np.bincount(plan.merge_shard(keys, query_cells)).max() < 100
+
+
+def tree_on(pool, trial, leaves, dimensions):
+    trunk = Trunk.fit(pool[:400], leaves, dimensions, 1)
+    sample = pool[: 16 * leaves] if trunk.reduction is None else trunk.reduction(pool[: 16 * leaves])
+    branch = brute(Space.plain(sample), Space.plain(trunk.branches), 1)[0][:, 0]
+    fitted = [Leaves.fit(sample[branch == at], centre, 1) for at, centre in enumerate(trunk.branches)]
+    cell_rows = np.concatenate([own.sample_rows for own in fitted]) * len(pool) / len(sample)
+    return calibrate_tree(CellTree.of(trunk, fitted), cell_rows, trial)
+
+
+@pytest.mark.parametrize(("width", "dimensions"), [(28, 28), (200, 32)])
+def test_a_tree_has_more_cells_than_its_first_sample_and_keeps_its_recall(width, dimensions):
+    x = KINDS["wide"](14_000, 0.1, width=width)[0]
+    pool, unseen = x[:12_000], x[12_500:]
+    trial = trial_on(pool, x[12_000:12_500])
+    calibrated = tree_on(pool, trial, 300, dimensions)
+    tree = pickle.loads(pickle.dumps(calibrated.hasher))
+    assert len(pickle.dumps(calibrated.hasher)) < 4 * tree.cells * dimensions + 8 * width * 40
+    routes = Router(Metric.fit([Slot("x")] * width, as_points(pool), None, 1), {0: tree}, {0: 1.0})
+    visits, homes = routes.query_cells(as_points(unseen)), routes.pool_cells(as_points(pool))
+    found = nearest_in_cells(Space.plain(unseen), visits, Space.plain(pool), homes, 5)[0]
+    recall = (found[:, :, None] == nearest(Space.plain(unseen), Space.plain(pool), 5)[0][:, None]).any(axis=1).mean()
+    met = np.append(np.bincount(homes[:, 0], minlength=tree.cells), 0)[visits].sum(axis=1).mean() / len(pool)
+    assert tree.cells > 200 and tree.offsets.shape[1] == dimensions
+    assert recall >= 0.945 and abs(recall - calibrated.recall) < 0.03
+    assert met < 0.6 * calibrate_kmeans(replace(trial, sample=pool[:400])).scanned
+    assert 0.8 < calibrated.scanned / met < 1.25
+    # A row's first cell is its home, it visits none twice, and its company changes nothing.
+    np.testing.assert_equal(routes.pool_cells_among(visits), routes.pool_cells(as_points(unseen)))
+    assert all(len(set(own)) == len(own) for own in visits.tolist())
+    np.testing.assert_equal(np.vstack([routes.query_cells(as_points(row[None])) for row in unseen[:30]]), visits[:30])
+
+
+def as_points(x):
+    return Points.of(np.arange(len(x)), np.zeros(len(x), int), x)
+
+
+@pytest.mark.parametrize("width", [28, 768, 10_000])
+def test_cells_keep_their_size_up_to_a_billion_rows(width):
+    for rows in (10**7, 10**8, 10**9):
+        leaves, dimensions = affordable(cells_for(rows // 100, rows), width)
+        assert rows / leaves == 2000 and min(width, 32) <= dimensions and leaves * dimensions <= limits.TREE_VALUES
+
+
+@pytest.mark.parametrize("shape", ["normal", "heavy tails", "identical", "huge", "tiny", "epoch seconds"])
+def test_a_reduction_is_exact_arithmetic(shape):
+    x = SHAPES[shape](np.random.default_rng(0), 60, 40)
+    reduction = Reduction.fit(x[:30], 32, 1)
+    whole = np.vectorize(int, otypes=[object])
+    np.testing.assert_equal(whole(reduction(x)), whole(reduction._on_grid(x)) @ whole(reduction.axes).T)
+
+
+def test_a_reduction_finds_the_main_axes():
+    x = KINDS["wide"](2000, 0.1, width=300)[0]
+    reduction = Reduction.fit(x, 32, 1)
+    kept = (reduction(x) * reduction.grid / 4096).var(axis=0).sum()
+    assert 0.99 < kept / np.linalg.eigvalsh(np.cov(x.T))[-32:].sum() < 1.001
+
+
+def test_a_cluster_gets_a_shard_for_each_core_but_none_that_is_tiny():
+    cells = np.arange(4000)[:, None]
+
+    def shards(rows, cores):
+        load = Load(cells, np.full(4000, rows / 4000), 256)
+        return ShardPlan.fit(4000, load, load, 100, 1, cores).search_shards
+
+    assert shards(4e6, 2) < 40 and 300 <= shards(4e6, 400) <= 500 and shards(4e3, 400) == 1

@@ -17,6 +17,9 @@ from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.points import Points
 
+_BITS_PER_KEY = 32  # which lets 3% of the other rows through
+_BLOCK_WORDS = 64
+
 
 @dataclass(frozen=True)
 class KeySet:
@@ -36,7 +39,7 @@ class KeySet:
             return rows.where(~_is_listed(self.keys))
         if self._is_small:
             return rows.join(self.keys.hint("broadcast"), ["cls", "key"], "left_anti").select(rows.columns)
-        sieved = _sieve(rows, self.keys)
+        sieved = self._sieve(rows, self.keys)
         spared = sieved.where("maybe").join(self.keys, ["cls", "key"], "left_anti")
         return sieved.where("NOT maybe").select(rows.columns).union(spared.select(rows.columns))
 
@@ -51,22 +54,33 @@ class KeySet:
         if self._is_small:
             listed = self.keys.selectExpr("*", "true listed").hint("broadcast")
             return rows.join(listed, ["cls", "key"], "left").where(is_exempt | F.col("listed")).select(rows.columns)
-        chosen = _sieve(rows.where(is_subject), self.keys).where("maybe").join(self.keys, ["cls", "key"], "left_semi")
+        chosen = (
+            self._sieve(rows.where(is_subject), self.keys).where("maybe").join(self.keys, ["cls", "key"], "left_semi")
+        )
         return rows.where(is_exempt).union(chosen.select(rows.columns))
 
     @property
     def _is_small(self) -> bool:
         return sum(self.sizes.values()) <= broadcast_keys()
 
+    def _sieve(self, rows: DataFrame, keys: DataFrame) -> DataFrame:
+        """Mark the rows that ``maybe`` are among the keys, by a broadcast bitmap, so that only those are shuffled."""
+        count = sum(self.sizes.values())
+        blocks = max(min(count * _BITS_PER_KEY // 8, limits.BROADCAST_BYTES) // (8 * _BLOCK_WORDS), 2)
+        if count > blocks * _BLOCK_WORDS * 64:  # two thirds of the bits would be set
+            return rows.withColumn("maybe", F.lit(True))
+        block, bit = f"pmod(shiftright(key, 12), {blocks}) block", "shiftleft(1L, int(key & 63))"
+        word = f"int(shiftright(key, 6) & {_BLOCK_WORDS - 1})"
+        words = keys.groupBy(F.expr(block), F.expr(f"{word} word")).agg(F.expr(f"bit_or({bit}) bits"))
+        # Words share a row, since a row takes Spark several times a word's room.
+        by_block = words.groupBy("block").agg(F.expr("map_from_entries(collect_list(struct(word, bits))) words"))
+        listed = f"transform(sequence(0, {_BLOCK_WORDS - 1}), word -> coalesce(try_element_at(words, word), 0L)) bits"
+        marked = rows.selectExpr("*", block).join(
+            by_block.selectExpr("block", listed).hint("broadcast"), "block", "left"
+        )
+        return marked.selectExpr(*rows.columns, f"coalesce(bits[{word}] & {bit}, 0) != 0 maybe")
+
 
 def _is_listed(keys: Points) -> Column:
     is_own_class = sql.is_one_of("cls", np.unique(keys.label).tolist())
     return F.expr(f"coalesce({is_own_class} AND {sql.is_one_of('key', keys.key.tolist())}, false)")
-
-
-def _sieve(rows: DataFrame, keys: DataFrame) -> DataFrame:
-    """Mark the rows that ``maybe`` are among the keys, by a broadcast bitmap, so that only those are shuffled."""
-    word, bit = f"pmod(shiftright(key, 6), {max(broadcast_keys(), 2)}) word", "shiftleft(1L, int(key & 63))"
-    bitmap = keys.groupBy(F.expr(word)).agg(F.expr(f"bit_or({bit}) bits"))
-    marked = rows.selectExpr("*", word).join(bitmap.hint("broadcast"), "word", "left")
-    return marked.selectExpr("*", f"coalesce(bits & {bit}, 0) != 0 maybe")

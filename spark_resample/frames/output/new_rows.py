@@ -14,7 +14,9 @@ _SMALLEST_TASK_SHARE = 16  # of `TASK_OUTPUT_BYTES`: less isn't worth a further 
 
 
 def tasks_to_write(table: Table, new_rows: int) -> int:
-    full = new_rows * 8 * (len(table.columns.all) + len(table.layout.slots)) / limits.TASK_OUTPUT_BYTES
+    # A new sparse row has the nonzeros of both its parents.
+    row_bytes = 8 * (len(table.columns.all) + len(table.layout.slots)) + 24 * table.layout.shape.nonzeros
+    full = new_rows * row_bytes / limits.TASK_OUTPUT_BYTES
     return table.run.in_waves(math.ceil(max(full, min(table.run.cores, full * _SMALLEST_TASK_SHARE))))
 
 

@@ -18,14 +18,16 @@ from spark_resample.frames.output.new_rows import as_new_rows, tasks_to_write
 from spark_resample.frames.platform.copies import Copy
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
+from spark_resample.frames.schema.arrow_vectors import as_lists, as_vectors
 from spark_resample.frames.schema.categories import Dictionary
 from spark_resample.frames.schema.columns import Col
-from spark_resample.frames.schema.layout import FIRST_HASH, NULL_CATEGORY, VECTOR, Feature, Layout
+from spark_resample.frames.schema.layout import FIRST_HASH, NULL_CATEGORY, Feature, Layout
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream, batch_of
 from spark_resample.kernels.distance.metric import Role
 from spark_resample.kernels.generation.interpolation import Interpolation, Lot, NewRows
-from spark_resample.kernels.rows.arrays import Array, Floats
+from spark_resample.kernels.rows.arrays import Array
+from spark_resample.kernels.rows.points import Points
 
 _FIXED_WIDTH = (T.NumericType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType)
 _BYTES_PER_ENTRY = 48  # of a dictionary, beside its text
@@ -48,13 +50,15 @@ class Synthesis:
             lots = lots.shuffled(tasks)
         numeric = np.array([slot.role is Role.NUMERIC for slot in layout.slots])
         integral = layout.slots_of(f for f in layout.features if isinstance(f.col.item, T.IntegralType))
-        interpolate = Interpolation(
-            numeric, numeric & integral | table.features.binary, self.reach, table.salt("lines")
+        whole, binary = (
+            numeric & integral | table.features.binary,
+            [s.span for s in layout.sparse.values() if s.is_binary],
         )
+        interpolate = Interpolation(numeric, whole, self.reach, table.salt("lines"), binary)
         categories = self._categories()
         batches = _Batches(layout, categories if isinstance(categories, Copy) else None)
         rows = lots.in_tasks(tasks).map(interpolate).frame(batches, batches.schema)
-        rows = self._join_partners(self._join_seeds(guarded(table, rows, [self.seeds])))
+        rows = self._join_partners(self._join_seeds(guarded(table, rows, [self.seeds]), tasks), tasks)
         if not isinstance(categories, Copy):
             rows = _join_categories(rows, layout, categories)
         values: dict[Col, str | Column] = {f.col: _value(f, f in table.features.inexact) for f in layout.features}
@@ -79,20 +83,23 @@ class Synthesis:
             dictionary = Dictionary.of(codes, texts)
         return run.copy(dictionary, dictionary.bytes)
 
-    def _join_seeds(self, rows: DataFrame) -> DataFrame:
+    def _join_seeds(self, rows: DataFrame, tasks: int) -> DataFrame:
         columns, clamped = self.table.columns, {feature.col for feature in self.table.features.inexact}
         computed = {columns.label, *columns.provenance.values(), *columns.features} - clamped
         if columns.id is not None and not self.table.options.columns.provenance:
             computed.add(columns.id)
-        return self._join(rows, "seed", self.seeds.sizes, {c.alias: c for c in columns.all if c not in computed})
+        fetched = {col.alias: col for col in columns.all if col not in computed}
+        return self._join(rows, "seed", self.seeds.sizes, fetched, tasks)
 
-    def _join_partners(self, rows: DataFrame) -> DataFrame:
+    def _join_partners(self, rows: DataFrame, tasks: int) -> DataFrame:
         fetched = {f"p{feature.start}": feature.col for feature in self.table.features.inexact}
         if self.table.columns.id is not None and self.table.options.columns.provenance:
             fetched["partner_id"] = self.table.columns.id
-        return self._join(rows, "partner", self.partner_classes, fetched)
+        return self._join(rows, "partner", self.partner_classes, fetched, tasks)
 
-    def _join(self, rows: DataFrame, on: str, classes: Collection[int], fetched: dict[str, Col]) -> DataFrame:
+    def _join(
+        self, rows: DataFrame, on: str, classes: Collection[int], fetched: dict[str, Col], tasks: int
+    ) -> DataFrame:
         if not fetched:
             return rows
         table = self.table
@@ -108,7 +115,11 @@ class Synthesis:
             # As text, a number in an array or a vector can be a third of its size in a row.
             is_nested = any(not isinstance(fetched[name].type, T.AtomicType) for name in loose)
             size += (text or 0) * (3 if is_nested else 1)
-        return rows.join(other.hint("broadcast") if size <= limits.BROADCAST_BYTES else other, on)
+        if size <= limits.BROADCAST_BYTES:
+            return rows.join(other.hint("broadcast"), on)
+        # Left to itself, Spark would squeeze the new rows into its own number of partitions, however many they are.
+        tasks = max(tasks, -(-size // limits.TASK_OUTPUT_BYTES))
+        return rows.repartition(tasks, on).join(other.repartition(tasks, on), on)
 
 
 @dataclass(frozen=True)
@@ -130,15 +141,17 @@ class _Batches:
 
     def __call__(self, new: NewRows) -> pa.RecordBatch:
         header = {"seed": new.points.key, "partner": new.partner_keys, "cls": new.points.label}
-        return batch_of({name: _column(values) for name, values in header.items()} | dict(self._features(new.points.x)))
+        return batch_of({name: _column(values) for name, values in header.items()} | dict(self._features(new.points)))
 
-    def _features(self, x: Floats) -> Iterator[tuple[str, pa.Array]]:
+    def _features(self, points: Points) -> Iterator[tuple[str, pa.Array]]:
+        x = points.x
         for feature in self.layout.features:
-            name = f"f{feature.start}"
-            if feature.col.is_vector:
-                yield name, _vectors(x[:, feature.span], x[:, feature.span.stop] == 1)
+            name, own = f"f{feature.start}", x[:, feature.span]
+            if feature.col.is_vector:  # a sparse seed gives a sparse vector
+                values = feature.sparsity.whole(points.sparse, own) if feature.sparsity and points.sparse else own
+                yield name, as_vectors(values, feature.length, x[:, feature.span.stop] == 1)
             elif feature.col.is_list:
-                yield name, _lists(np.full(len(x), feature.width), x[:, feature.span].ravel())
+                yield name, as_lists(np.full(len(x), feature.length), own.ravel())
             else:
                 yield name, _column(x[:, feature.start])
             if feature.is_hashed and self.dictionary:
@@ -147,25 +160,6 @@ class _Batches:
 
 def _column(values: Array) -> pa.Array:
     return pa.array(np.ascontiguousarray(values))
-
-
-def _lists(lengths: Array, values: Array, absent: Array | None = None) -> pa.Array:
-    offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
-    mask = None if absent is None else np.append(absent, False)
-    return pa.ListArray.from_arrays(pa.array(offsets, mask=mask), _column(values))
-
-
-def _vectors(x: Floats, sparse: Array) -> pa.Array:
-    """As Spark stores them. A sparse seed gives a sparse vector."""
-    stored = (x != 0) | ~sparse[:, None]
-    lengths, indices = stored.sum(axis=1), np.nonzero(stored & sparse[:, None])[1].astype(np.int32)
-    parts = [
-        pa.array((~sparse).astype(np.int8)),
-        pa.array(np.full(len(x), x.shape[1], np.int32), mask=~sparse),
-        _lists(lengths * sparse, indices, absent=~sparse),
-        _lists(lengths, x[stored]),
-    ]
-    return pa.StructArray.from_arrays(parts, fields=list(VECTOR))
 
 
 def _join_categories(rows: DataFrame, layout: Layout, known: DataFrame) -> DataFrame:

@@ -11,6 +11,8 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+_UNLIMITED_EXECUTORS = 10_000  # platforms set such a maximum to mean that there is none
+
 
 def spark_context(spark: SparkSession) -> Any:
     """The SparkContext, or None where the platform withholds it."""
@@ -68,9 +70,16 @@ def position_in(values: Column, value: Column) -> Column:
 
 
 def task_cores(spark: SparkSession) -> int | None:
-    """How many tasks run at a time, where the platform tells."""
-    context = spark_context(spark)
-    return None if context is None else context.defaultParallelism
+    """How many tasks can run at a time, where the platform tells. That includes executors which are yet to start."""
+    if (context := spark_context(spark)) is None:
+        return None
+    conf, promised = context.getConf(), 0
+    if not context.master.startswith("local"):
+        is_dynamic = conf.get("spark.dynamicAllocation.enabled", "false").lower() == "true"
+        executors = conf.get("spark.dynamicAllocation.maxExecutors" if is_dynamic else "spark.executor.instances", "0")
+        each = int(conf.get("spark.executor.cores", "1")) // int(conf.get("spark.task.cpus", "1"))
+        promised = int(executors) * each if int(executors) < _UNLIMITED_EXECUTORS else 0
+    return max(context.defaultParallelism, promised)
 
 
 def driver_room(spark: SparkSession) -> int | None:

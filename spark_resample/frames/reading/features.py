@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from pyspark.sql import types as T
 
+from spark_resample import limits
 from spark_resample.frames.schema.layout import Feature, Layout
 from spark_resample.frames.transport.streams import Stream
 from spark_resample.kernels.distance import scales
@@ -43,6 +44,11 @@ def doubts(layout: Layout, sample: Points, scaling: str, are_chosen: bool) -> It
         yield (
             f"The feature {dominant[0]!r} holds {dominant[1]:.1%} of the variance, so it all but decides "
             'the distances. Set scaling="standard", or leave it out if it is not a feature.'
+        )
+    if scaling != "none" and layout.sparse:
+        yield (
+            f"{', '.join(repr(col.name) for col in layout.sparse)}: a vector of over {limits.MAX_FEATURES:,} slots "
+            "is not scaled. Weigh it first, with IDF or MaxAbsScaler, if its slots need that."
         )
     numbers = [] if are_chosen else [f for f in layout.features if not f.col.is_list and not f.is_categorical]
     if keys := [repr(f.col.name) for f in numbers if _looks_like_key(f, sample.x[:, f.start])]:

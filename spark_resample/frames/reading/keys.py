@@ -31,6 +31,17 @@ def broadcast_keys() -> int:
     return limits.BROADCAST_BYTES // _BYTES_PER_BROADCAST_KEY
 
 
+@dataclass(frozen=True)
+class Twins:
+    """The hashes that several rows share."""
+
+    hashes: Sequence[int] | DataFrame = ()
+    crowded: Sequence[int] = ()  # those of them with too many rows for one task
+
+    def __bool__(self) -> bool:
+        return not isinstance(self.hashes, Sequence) or bool(self.hashes)
+
+
 @dataclass
 class Keys:
     """Which hashes are shared is found only for the classes that need keys, and once. That also checks their ids."""
@@ -40,26 +51,26 @@ class Keys:
     census: Census
     ids_may_be_null: bool
     held_hashes: dict[int, Ints]  # of every row of the classes that the driver has seen whole
-    _shared: dict[frozenset[int], Sequence[int] | DataFrame] = field(default_factory=dict)
+    _shared: dict[frozenset[int], Twins] = field(default_factory=dict)
 
     def are_known(self, classes: Collection[int]) -> bool:
         return any(known >= set(classes) for known in self._shared)
 
-    def find(self, rows: DataFrame, classes: Collection[int]) -> Sequence[int] | DataFrame:
-        """The shared hashes. `rows` has every row of these classes."""
+    def find(self, rows: DataFrame, classes: Collection[int]) -> Twins:
+        """`rows` has every row of these classes."""
         wanted = frozenset(classes)
         if not self.are_known(wanted):
             own = rows.where(self.census.is_in(wanted))
             self._refuse_null_ids(wanted)
             with self.run.journal.stage("keying the rows"):
-                hashes = self._find_shared(own, wanted)
-                if not isinstance(hashes, Sequence) or hashes:
+                if twins := self._find_shared(own, wanted):
                     self._refuse_repeated_ids(own)
-            self._shared[wanted] = hashes
-        return next(hashes for known, hashes in self._shared.items() if wanted <= known)
+            self._shared[wanted] = twins
+        return next(twins for known, twins in self._shared.items() if wanted <= known)
 
-    def add(self, rows: DataFrame, hashes: Sequence[int] | DataFrame) -> DataFrame:
-        """The rows with a ``key``, given the hashes that are shared."""
+    def add(self, rows: DataFrame, shared: Twins) -> DataFrame:
+        """The rows with a ``key``."""
+        hashes = shared.hashes
         if self.columns.id is None or self.ids_may_be_null:
             rows = with_opaque(rows, "hash", F.col("hash"))
         if not isinstance(hashes, Sequence):
@@ -71,10 +82,29 @@ class Keys:
             return rows.selectExpr("*", "hash key")
         # Different rows can share a hash by chance; their text puts them in a fixed order.
         text = f"xxhash64(string(struct({', '.join(col.alias for col in self.columns.all)})))"
+        keyed = alone.selectExpr("*", "hash key")
+        if shared.crowded:
+            is_crowded = F.expr(sql.is_one_of("hash", shared.crowded))
+            twins, keyed = twins.where(~is_crowded), keyed.union(self._number_crowds(twins.where(is_crowded), text))
         number = f"row_number() OVER (PARTITION BY cls, hash ORDER BY {text}) - 1"
-        return alone.selectExpr("*", "hash key").union(twins.selectExpr("*", f"hash + ({number}) key"))
+        return keyed.union(twins.selectExpr("*", f"hash + ({number}) key"))
 
-    def _find_shared(self, rows: DataFrame, classes: Collection[int]) -> Sequence[int] | DataFrame:
+    def _number_crowds(self, rows: DataFrame, text: str) -> DataFrame:
+        """The keys that a window would give. Equal rows are counted where they lie, and many tasks repeat one."""
+        lot = max(limits.CROWD_ROWS // 10, 1)
+        measures = F.expr("count(*) n"), F.first(F.struct(*rows.columns)).alias("one")
+        kinds = rows.groupBy("cls", "hash", F.expr(f"{text} text")).agg(*measures)
+        # A list tells Spark that the row isn't null, which keeps a NOT NULL column as it was.
+        window = "PARTITION BY cls, hash ORDER BY text ROWS"
+        listed = f"collect_list(one) OVER ({window} CURRENT ROW) one"
+        ends = kinds.selectExpr(listed, "n", f"sum(n) OVER ({window} UNBOUNDED PRECEDING) stop")
+        lots = ends.selectExpr("one", "stop", f"explode(sequence(stop - n, stop - 1, {lot}L)) start")
+        spread = lots.repartition(max(self.census.tasks, self.run.cores), "start", "stop")
+        each = spread.selectExpr("inline(one)", "start", f"least(start + {lot}, stop) - 1 last")
+        numbered = each.selectExpr("*", "explode(sequence(start, last)) number")
+        return numbered.selectExpr(*rows.columns, "hash + number key")
+
+    def _find_shared(self, rows: DataFrame, classes: Collection[int]) -> Twins:
         if all(label in self.held_hashes for label in classes):
             return self._among(np.concatenate([self.held_hashes[label] for label in classes]))
         expected = self.census.of_classes(classes)
@@ -86,22 +116,25 @@ class Keys:
             raise ResampleError(sql.INPUT_CHANGED)
         return self._among(np.concatenate(hashes))
 
-    def _among(self, every_hash: Ints) -> Sequence[int] | DataFrame:
-        hashes = shared(every_hash)
+    def _among(self, every_hash: Ints) -> Twins:
+        hashes, crowded = shared(every_hash), shared(every_hash, limits.CROWD_ROWS).tolist()
         if len(hashes) <= limits.LISTED_KEYS:
-            return hashes.tolist()
+            return Twins(hashes.tolist(), crowded)
         copy = self.run.copy(hashes, hashes.nbytes)
         listed = Stream.local(self.run, lambda: [copy.value]).longs(lambda values: [values], "hash")
-        return _hinted(listed, len(hashes))
+        return Twins(_hinted(listed, len(hashes)), crowded)
 
-    def _among_rows(self, rows: DataFrame, classes: Collection[int]) -> Sequence[int] | DataFrame:
+    def _among_rows(self, rows: DataFrame, classes: Collection[int]) -> Twins:
         """In one narrow shuffle, which also checks the census."""
         by_hash = rows.groupBy("hash").agg(F.expr("count(*) n"), F.expr("sum(mark) part"))
-        count, checksum, twins = by_hash.selectExpr("sum(n)", "sum(part)", "count_if(n > 1)").collect()[0]
+        measures = "sum(n)", "sum(part)", "count_if(n > 1)", f"collect_list(if(n > {limits.CROWD_ROWS}, hash, NULL))"
+        count, checksum, twins, crowded = by_hash.selectExpr(*measures).collect()[0]
         expected = self.census.of_classes(classes)
         if (count, checksum) != (expected.rows, expected.checksum):
             raise ResampleError(sql.INPUT_CHANGED)
-        return _hinted(self.run.staging.keep(by_hash.where("n > 1").select("hash")), twins) if twins else []
+        if not twins:
+            return Twins()
+        return Twins(_hinted(self.run.staging.keep(by_hash.where("n > 1").select("hash")), twins), sorted(crowded))
 
     def _refuse_null_ids(self, classes: Collection[int]) -> None:
         if self.columns.id and not self.ids_may_be_null and (nulls := self.census.of_classes(classes).null_ids):

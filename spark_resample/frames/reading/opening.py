@@ -19,19 +19,19 @@ from spark_resample.frames.platform.pinning import pinned, plain_steps
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.platform.session import estimated_bytes, is_case_sensitive
 from spark_resample.frames.reading.census import Census, Label, Tally, is_missing, take_census
-from spark_resample.frames.reading.head import Head, find_lengths, read_head
+from spark_resample.frames.reading.head import Head, read_head
 from spark_resample.frames.reading.keys import Keys
 from spark_resample.frames.reading.survey import Findings, Survey
 from spark_resample.frames.reading.table import Features, Table, TableOptions
+from spark_resample.frames.reading.vectors import find_layout
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.categories import Dictionary
 from spark_resample.frames.schema.columns import IS_SYNTHETIC, Columns
 from spark_resample.frames.schema.layout import Layout, RaggedError
-from spark_resample.frames.transport.parts import in_chunks
 from spark_resample.frames.transport.streams import Stream
 from spark_resample.kernels.rows.arrays import groups
 from spark_resample.kernels.rows.numbering import has_clash, keys_for
-from spark_resample.kernels.rows.points import Points, point_bytes
+from spark_resample.kernels.rows.points import Points, in_chunks
 from spark_resample.kernels.rows.samples import Sample, fractions_for
 
 _BYSTANDER_SHARE = 8  # beside seeds, other classes are searched once, and are worth holding only if they are small
@@ -58,7 +58,7 @@ def open_table(frame: DataFrame, options: TableOptions, run: Run, needs_for: Nee
     options = replace(options, ids_may_be_null=options.ids_may_be_null or IS_SYNTHETIC in columns.provenance)
     with run.journal.stage("counting the classes"):
         rows = _working_rows(frame, columns, options.ids_may_be_null, run)
-        layout = Layout.of(columns, find_lengths(rows, columns))
+        layout = find_layout(rows, columns, options.prefers_sparse)
         head = read_head(rows, columns, layout, estimated_bytes(frame))
         census = _census_of(head, columns) if head.is_whole else take_census(rows, columns)
     rows = rows.withColumn("cls", census.class_of(F.col(columns.label.alias)))
@@ -112,7 +112,7 @@ class _Reader:
         is_small = self.head.is_whole and may_hold
         sampled = everyone if needs.searched and self.options.scaling != "none" else needs.searched
         held = everyone if is_small else self._worth_holding(needs) if may_hold else []
-        fractions = fractions_for({label: counts[label] for label in sampled}, len(layout.slots))
+        fractions = fractions_for({label: counts[label] for label in sampled}, layout.shape)
         survey = Survey.of(layout, list(held), fractions, interpolates=bool(needs.seeding))
         found, extract = survey.examine(self._head_points()), None
         if not is_small:
@@ -146,7 +146,7 @@ class _Reader:
         )
 
     def _worth_holding(self, needs: Needs) -> list[int]:
-        counts, row_bytes = self.census.counts, point_bytes(len(self.layout.slots))
+        counts, row_bytes = self.census.counts, self.layout.shape.bytes
         held, size = [], 0
         for label in sorted(needs.searched, key=lambda label: (label not in needs.seeding, counts[label])):
             size += counts[label] * row_bytes
@@ -161,7 +161,7 @@ class _Reader:
         labelled = [
             (index.get(own, 0), mark) for own, mark in zip(head.labels, head.marks, strict=True) if not is_missing(own)
         ]
-        points = Points(head.points.words.copy())
+        points = head.points.copy()
         points.label[:], points.score[:] = np.array(labelled, dtype=np.int64).reshape(-1, 2).T
         return points
 
@@ -173,8 +173,8 @@ class _Reader:
             rows = rows if set(needs.seeding) <= set(survey.held) else where_opaque(rows, passes)
         else:
             rows = where_opaque(self.rows, passes)
-        rows, slots = rows.selectExpr("hash", "cls", "mark", *self.layout.encoded), len(self.layout.slots)
-        blocks = Stream.over(self.run, rows, self.census.tasks, 8 * slots, self.layout.read).pipe(in_chunks)
+        layout, rows = self.layout, rows.selectExpr("hash", "cls", "mark", *self.layout.encoded)
+        blocks = Stream.over(self.run, rows, self.census.tasks, layout.encoded_bytes, layout.read).pipe(in_chunks)
         found = blocks.pipe(survey.examine_all).collect()
         for error in (item for item in found if isinstance(item, RaggedError)):
             raise error

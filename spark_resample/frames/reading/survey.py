@@ -86,7 +86,7 @@ class Survey:
         reasons = [is_drawn_sql("hash", self.fractions), sql.may_be_invalid(checked)]
         for feature in self.layout.features:
             if feature.col.is_list:
-                reasons.append(f"{sql.length(feature.col)} != {feature.width}")
+                reasons.append(f"{sql.length(feature.col)} != {feature.length}")
             if self.binary[feature.span].any():
                 reasons.append(_is_not_binary(feature, self.binary[feature.span]))
             if (bound := self.exact_below[feature.span].max()) < np.inf:
@@ -102,7 +102,7 @@ class Survey:
         by_feature = np.logical_or.reduceat(faults[invalid], starts, axis=1).sum(axis=0) if invalid.any() else []
         suspects, long = np.flatnonzero(self.binary), np.flatnonzero(self.exact_below < np.inf)
         is_other = (x[:, suspects] != 0) & (x[:, suspects] != 1) & ~faults[:, suspects]
-        held = Points(points.words.compress(is_held, axis=0))
+        held = points[is_held]
         held_checksum, held.score[:] = int(held.score.sum()), ~invalid[is_held]
         return Findings(
             [held],

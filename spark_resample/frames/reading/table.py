@@ -17,17 +17,17 @@ from spark_resample.frames.platform.journal import Journal
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.reading.census import Census, Label
 from spark_resample.frames.reading.features import doubts, fit_scale
-from spark_resample.frames.reading.keys import Keys
+from spark_resample.frames.reading.keys import Keys, Twins
 from spark_resample.frames.schema.categories import Dictionary
 from spark_resample.frames.schema.columns import ColumnRequest, Columns
 from spark_resample.frames.schema.layout import Feature, Layout
-from spark_resample.frames.transport.parts import InPlace, in_chunks
+from spark_resample.frames.transport.parts import InPlace
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream
 from spark_resample.kernels.distance.metric import Metric
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.draws import salt_of
-from spark_resample.kernels.rows.points import Points
+from spark_resample.kernels.rows.points import Points, in_chunks
 from spark_resample.kernels.rows.samples import Sample
 
 
@@ -38,6 +38,8 @@ class TableOptions:
     scaling: str = "none"
     random_state: int = 0
     ids_may_be_null: bool = False  # as they are in the rows that an earlier step added
+    metric: str = "euclidean"
+    prefers_sparse: bool = False  # whether a vector that could be dense is quicker to use as a sparse one
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,7 @@ class Table:
         """Every row, with a ``key`` that means something only in these classes."""
         return self.keys.add(self.rows, self.find_keys(classes))
 
-    def find_keys(self, classes: Collection[int]) -> Sequence[int] | DataFrame:
+    def find_keys(self, classes: Collection[int]) -> Twins:
         """The hashes that rows of these classes share. It refuses null or repeated ids among them."""
         return self.keys.find(self._source(classes), classes)
 
@@ -152,32 +154,33 @@ class Table:
                 scale = fit_scale(
                     self.layout, sample, scaling, everyone.quick_stream if len(sample) < len(everyone) else None
                 )
-            metric = Metric.fit(self.layout.slots, points.sample.by_class, scale, len(self.labels))
+            is_cosine = self.options.metric == "cosine"
+            metric = Metric.fit(self.layout.slots, points.sample.by_class, scale, len(self.labels), is_cosine)
         for doubt in doubts(self.layout, sample, scaling, are_chosen=self.options.columns.features_col is not None):
             self.journal.warn(doubt)
         return metric
 
     @cached_property
     def _points(self) -> PointSet:
-        found, slots = self.features, len(self.layout.slots)
+        found, shape = self.features, self.layout.shape
         sampled = found.sampled if self.layout.features else found.held_hashes
         left = [label for label in sampled if label not in found.held_hashes and self.valid_counts[label]]
         extracted = found.extract[0] if found.extract else frozenset()
         parts = [
-            InPlace(self.run, slots, Counter({(c, 1): self.valid_counts[c] for c in own}), self._with_key, self._read)
+            InPlace(self.run, shape, Counter({(c, 1): self.valid_counts[c] for c in own}), self._with_key, self._read)
             for own in ([c for c in left if c in extracted], [c for c in left if c not in extracted])
         ]
         held, sample = found.held.where(np.isin(found.held.label, list(sampled))), found.sample
-        return PointSet(self.run, held, parts, None if sample is None else lambda: sample)
+        return PointSet(self.run, shape, held, parts, None if sample is None else lambda: sample)
 
     def _with_key(self, classes: Collection[int], unique: bool) -> DataFrame:
         if unique or self.keys.are_known(classes):
             return self.keyed(classes)
-        return self.keys.add(self.rows_of(classes), [])
+        return self.keys.add(self.rows_of(classes), Twins())
 
     def _read(self, keyed: DataFrame) -> Stream[Points]:
         layout, rows = self.layout, keyed.selectExpr("key", "cls", "1L score", *self.layout.encoded)
-        blocks = Stream.over(self.run, rows, self.census.tasks, 8 * len(layout.slots), layout.read)
+        blocks = Stream.over(self.run, rows, self.census.tasks, layout.encoded_bytes, layout.read)
         return blocks.map(layout.valid_points).pipe(in_chunks)
 
     def _source(self, classes: Collection[int]) -> DataFrame:

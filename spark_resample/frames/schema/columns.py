@@ -184,7 +184,11 @@ def _check_features(numeric: list[Col], categorical: list[Col]) -> None:
             "There are no features: no 'features' vector and no numeric column beside the label and the "
             "id. Name them in features_col or categorical_cols."
         )
-    check_feature_count(len(numeric) + len(categorical), "The table has")
+    if (count := len(numeric) + len(categorical)) > limits.MAX_FEATURES:
+        raise ResampleError(
+            f"The table has {count:,} features, and the limit is {limits.MAX_FEATURES:,}. Use fewer, or give "
+            "a column with many categories in categorical_cols instead of one-hot encoding it."
+        )
     for col in numeric:
         if not (col.is_list or isinstance(col.type, T.NumericType)):
             raise ResampleError(
@@ -194,11 +198,3 @@ def _check_features(numeric: list[Col], categorical: list[Col]) -> None:
     for col in categorical:
         if not (col.is_list or isinstance(col.type, _CATEGORY_TYPES)):
             raise ResampleError(f"The category {col} must be a string, boolean, number or date. Cast it first.")
-
-
-def check_feature_count(count: int, subject: str) -> None:
-    if count > limits.MAX_FEATURES:
-        raise ResampleError(
-            f"{subject} {count:,} features, and the limit is {limits.MAX_FEATURES:,}. Use fewer, or give "
-            "a column with many categories in categorical_cols instead of one-hot encoding it."
-        )

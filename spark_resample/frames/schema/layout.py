@@ -1,9 +1,9 @@
-"""How feature columns become the slots of `Points.x`."""
+"""How feature columns become the slots of points."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,16 +14,16 @@ from pyspark.sql import types as T
 from spark_resample import limits
 from spark_resample.errors import ResampleError
 from spark_resample.frames.schema import expressions as sql
+from spark_resample.frames.schema.arrow_vectors import DOUBLES, VECTOR, Vectors, doubles
 from spark_resample.frames.schema.columns import Col, Columns
+from spark_resample.frames.schema.sparsity import Sparsity
 from spark_resample.kernels.distance.metric import Role, Slot
 from spark_resample.kernels.rows.arrays import Floats, Mask, slices
-from spark_resample.kernels.rows.points import Points, point_bytes
+from spark_resample.kernels.rows.points import Points, RowShape
+from spark_resample.kernels.rows.sparse import SparseRows
 
 NULL_CATEGORY = -1e300
 FIRST_HASH = 2.0**52  # above every number that stands for itself
-
-_DOUBLES = pa.list_(pa.float64())
-VECTOR = pa.struct([("type", pa.int8()), ("size", pa.int32()), ("indices", pa.list_(pa.int32())), ("values", _DOUBLES)])
 
 
 class RaggedError(ResampleError):
@@ -41,12 +41,17 @@ def ragged(col: Col, lengths: Collection[int]) -> RaggedError:
 class Feature:
     col: Col
     start: int
-    width: int
+    length: int
     is_categorical: bool
+    sparsity: Sparsity | None = None
+
+    @property
+    def width(self) -> int:
+        return self.length if self.sparsity is None else len(self.sparsity.marked) + 1
 
     @property
     def span(self) -> slice:
-        """Its slots. A vector has one more after them, which says whether it is sparse."""
+        """Its slots in `Points.x`. A vector has one more after them, which says whether it is sparse."""
         return slice(self.start, self.start + self.width)
 
     @property
@@ -92,17 +97,18 @@ class Feature:
         role = Role.CATEGORY if self.is_categorical else Role.NUMERIC
         if not self.col.is_list:
             return [Slot(self.col.name, role)]
-        slots = [Slot(f"{self.col.name}[{index}]", role, self.col.alias) for index in range(self.width)]
+        dense = range(self.length) if self.sparsity is None else self.sparsity.marked
+        slots = {index: Slot(f"{self.col.name}[{index}]", role, self.col.alias) for index in dense}
         marks = {"numeric": role, "nominal": Role.CATEGORY, "binary": Role.INDICATOR}
         for kind, attributes in self.col.field.metadata.get("ml_attr", {}).get("attrs", {}).items():
             for attribute in attributes:
                 index, name = attribute["idx"], attribute.get("name", "")
-                if index < self.width:
+                if index in slots:
                     # VectorAssembler starts a slot's name with that of the column it came from.
                     origin = name.partition("_")[0] if "_" in name else ""
                     title = f"{self.col.name}[{name or index}]"
                     slots[index] = Slot(title, marks.get(kind, role), f"{self.col.alias} {origin}")
-        return [*slots, Slot(self.col.name, Role.FORM)] if self.col.is_vector else slots
+        return [*slots.values(), *[Slot(self.col.name, Role.FORM)] * (self.col.is_vector + bool(self.sparsity))]
 
 
 @dataclass(frozen=True)
@@ -111,15 +117,33 @@ class Layout:
     slots: tuple[Slot, ...]
 
     @classmethod
-    def of(cls, columns: Columns, lengths: Mapping[Col, int]) -> Layout:
+    def of(cls, columns: Columns, lengths: Mapping[Col, int], sparse: Mapping[Col, Sparsity]) -> Layout:
         features: list[Feature] = []
         slots: list[Slot] = []
-        categorical = set(columns.categorical)
+        categorical, offset = set(columns.categorical), 0
         # In table order, which puts the columns of a one-hot encoding side by side.
         for col in sorted(columns.features, key=lambda col: col.position):
-            features.append(Feature(col, len(slots), lengths.get(col, 1), col in categorical))
+            sparsity = replace(sparse[col], offset=offset) if col in sparse else None
+            offset += lengths[col] if sparsity else 0
+            features.append(Feature(col, len(slots), lengths.get(col, 1), col in categorical, sparsity))
             slots += features[-1].slots()
         return cls(tuple(features), tuple(slots))
+
+    @cached_property
+    def sparse(self) -> dict[Col, Sparsity]:
+        return {feature.col: feature.sparsity for feature in self.features if feature.sparsity}
+
+    @property
+    def shape(self) -> RowShape:
+        return RowShape(len(self.slots), sum(own.typical for own in self.sparse.values()))
+
+    @property
+    def encoded_bytes(self) -> int | str:
+        """The most that a row of the `encoded` columns takes; or, where rows differ much, SQL for each one's."""
+        dense = 8 * len(self.slots)
+        most = dense + sum(12 * own.most for own in self.sparse.values())
+        sizes = [f" + 12 * greatest(size(f{f.start}.values), 0)" for f in self.features if f.sparsity]
+        return f"{dense}{''.join(sizes)}" if sizes and most > limits.BATCH_ROW_BYTES else most
 
     def slots_of(self, features: Iterable[Feature]) -> Mask:
         chosen = np.zeros(len(self.slots), dtype=bool)
@@ -147,8 +171,8 @@ class Layout:
     def read(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Points]:
         """From a key, a class, a score and the `encoded` columns. What is null becomes NaN."""
         for batch in batches:
-            # Sparse vectors can be far larger as points than they were in the batch.
-            for part in slices(batch.num_rows, limits.CHUNK_BYTES // point_bytes(len(self.slots))):
+            # Vectors can be far larger as dense points than they were in the batch.
+            for part in slices(batch.num_rows, limits.CHUNK_BYTES // self.shape.bytes):
                 key, label, score, *values = batch.slice(part.start, part.stop - part.start).columns
                 points = self._points(values)
                 points.key[:], points.label[:], points.score[:] = key.to_numpy(), label.to_numpy(), score.to_numpy()
@@ -156,18 +180,22 @@ class Layout:
 
     def points_of_rows(self, rows: Sequence[Sequence[Any]]) -> Points:
         """From collected rows of a key and the `encoded` columns."""
-        kinds = [pa.int64(), _DOUBLES, *(VECTOR if feature.col.is_vector else _DOUBLES for feature in self._lists)]
+        kinds = [pa.int64(), DOUBLES, *(VECTOR if feature.col.is_vector else DOUBLES for feature in self._lists)]
         key, *values = (pa.array([row[at] for row in rows], kind) for at, kind in enumerate(kinds))
         points = self._points(values)
         points.key[:] = key.to_numpy()
         return points
 
     def _points(self, values: Sequence[pa.Array]) -> Points:
-        points, plain = Points.blank(len(values[0]), len(self.slots)), self._plain
-        points.x[:, plain if self._lists else slice(None)] = _doubles(values[0]).reshape(len(points), len(plain))
+        points, plain = Points.blank(len(values[0]), self.shape), self._plain
+        points.x[:, plain if self._lists else slice(None)] = doubles(values[0]).reshape(len(points), len(plain))
+        sparse = []
         for feature, column in zip(self._lists, values[1:], strict=True):
-            (_fill_vectors if feature.col.is_vector else _fill_arrays)(points.x, feature, column)
-        return points
+            if not feature.col.is_vector:
+                _fill_arrays(points.x, feature, column)
+            elif (nonzeros := _fill_vectors(points.x, feature, column)) is not None:
+                sparse.append(nonzeros)
+        return Points(points.words, sum(sparse[1:], sparse[0]) if sparse else None)
 
     @cached_property
     def _lists(self) -> list[Feature]:
@@ -182,32 +210,25 @@ class Layout:
         return self.slots_of(feature for feature in self.features if feature.can_be_invalid)
 
 
-def _doubles(lists: pa.Array) -> Floats:
-    return lists.flatten().to_numpy(zero_copy_only=False)
-
-
 def _check_lengths(feature: Feature, lengths: pa.Array) -> None:
-    if (seen := set(lengths.drop_null().unique().to_pylist())) - {feature.width}:
-        raise ragged(feature.col, seen | {feature.width})
+    if (seen := set(lengths.drop_null().unique().to_pylist())) - {feature.length}:
+        raise ragged(feature.col, seen | {feature.length})
 
 
 def _fill_arrays(x: Floats, feature: Feature, column: pa.Array) -> None:
     _check_lengths(feature, column.value_lengths())
     present = column.is_valid().to_numpy(zero_copy_only=False)
     x[~present, feature.span] = np.nan
-    x[present if column.null_count else slice(None), feature.span] = _doubles(column).reshape(-1, feature.width)
+    x[present if column.null_count else slice(None), feature.span] = doubles(column).reshape(-1, feature.width)
 
 
-def _fill_vectors(x: Floats, feature: Feature, column: pa.Array) -> None:
-    form, size, indices, values = column.flatten()
-    forms = form.fill_null(-1).to_numpy()
-    sparse, dense = forms == 0, forms == 1
-    dense_values = values.filter(pa.array(dense))
-    _check_lengths(feature, pa.concat_arrays([size.filter(pa.array(sparse)), dense_values.value_lengths()]))
-    x[:, feature.span.stop] = sparse
-    x[forms < 0, feature.span] = np.nan
-    x[dense, feature.span] = _doubles(dense_values).reshape(-1, feature.width)
-    if sparse.any():
-        indices, values = indices.filter(pa.array(sparse)), values.filter(pa.array(sparse))
-        rows = np.repeat(np.flatnonzero(sparse), indices.value_lengths().to_numpy())
-        x[rows, feature.start + indices.flatten().to_numpy()] = _doubles(values)
+def _fill_vectors(x: Floats, feature: Feature, column: pa.Array) -> SparseRows | None:
+    """It gives what has no place in `x`."""
+    vectors = Vectors(column)
+    _check_lengths(feature, vectors.lengths())
+    x[:, feature.span.stop] = vectors.is_sparse
+    x[~(vectors.is_sparse | vectors.is_dense), feature.span] = np.nan
+    if feature.sparsity:
+        return feature.sparsity.part(vectors.nonzeros(), x[:, feature.span])
+    vectors.fill(x[:, feature.span])
+    return None

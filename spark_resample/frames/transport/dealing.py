@@ -1,5 +1,6 @@
 """Bringing together the points that belong together."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -8,35 +9,42 @@ from spark_resample import limits
 from spark_resample.frames.transport.exchange import Exchange, Parcel
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream
-from spark_resample.kernels.rows.arrays import Ints, groups
+from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.rows.draws import choice, salt_of
-from spark_resample.kernels.rows.points import HEADER_WORDS, Points, point_bytes
+from spark_resample.kernels.rows.points import Points, RowShape
+from spark_resample.kernels.search.sharding import task_budget
+
+HandOf = Callable[[Points], Ints]
 
 _SALT = salt_of("deal")
 
 
 def deal(
-    blocks: Stream[Points], slots: int, at_most: int, hand_of: Callable[[Points], Ints] = lambda points: points.key
+    blocks: Stream[Points], shape: RowShape, at_most: int, hand_of: HandOf = lambda points: points.key
 ) -> Stream[Points]:
     """The same points, of which there are `at_most`, in blocks that keep each hand whole."""
-    run, size = blocks.run, at_most * point_bytes(slots)
-    if blocks.is_local or size <= run.copy_bytes:
-        points = Points.join(blocks.collect() or [Points.blank(0, slots)])
-        copy = run.copy(points, points.words.nbytes)
+    run = blocks.run
+    if blocks.is_local or at_most * shape.bytes <= run.copy_bytes:
+        points = Points.join(blocks.collect() or [Points.blank(0, shape)])
+        copy = run.copy(points, points.bytes)
         return Stream.local(run, lambda: [copy.value])
-    shards = max(-(-size // limits.SHARD_MERGE_BYTES), 1)
-
-    def parcels(points: Points) -> Iterator[Parcel]:
-        for shard, rows in groups(choice(hand_of(points), _SALT, shards)):
-            yield Parcel(shard, 0, points[rows].words)
-
-    return Exchange(run, shards, [HEADER_WORDS + slots]).deliver(blocks.flat_map(parcels)).map(lambda s: Points(s[0]))
+    return deal_to_tasks(blocks, shape, at_most, hand_of, limits.SHARD_MERGE_BYTES)
 
 
-def gather_distinct(blocks: Stream[Points], slots: int, at_most: int, distinct: int) -> PointSet:
+def deal_to_tasks(
+    blocks: Stream[Points], shape: RowShape, at_most: int, hand_of: HandOf, budget: int
+) -> Stream[Points]:
+    """As `deal`, but never on the driver. A task gets about `budget` bytes at most."""
+    size = at_most * shape.bytes
+    shards = max(math.ceil(size / task_budget(size, budget, blocks.run.cores)), 1)
+    parcels = blocks.map(lambda points: Parcel.sorting(choice(hand_of(points), _SALT, shards), 0, points))
+    return Exchange(blocks.run, shards, [shape]).deliver(parcels).map(lambda shard: shard[0])
+
+
+def gather_distinct(blocks: Stream[Points], shape: RowShape, at_most: int, distinct: int) -> PointSet:
     """Points that the stream gives many times each: `at_most` in all, of at most so many `distinct` ones."""
-    dealt = deal(blocks.pipe(_once_each), slots, min(at_most, max(blocks.tasks, 16) * distinct))
-    return PointSet.gather(dealt.map(Points.distinct), slots, min(at_most, distinct))
+    dealt = deal(blocks.pipe(_once_each), shape, min(at_most, max(blocks.tasks, 16) * distinct))
+    return PointSet.gather(dealt.map(Points.distinct), shape, min(at_most, distinct))
 
 
 def _once_each(blocks: Iterable[Points]) -> Iterator[Points]:

@@ -1,4 +1,4 @@
-"""A shuffle of word matrices, in which each shard gets a task to itself."""
+"""A shuffle of points, in which each shard gets a task to itself."""
 
 from __future__ import annotations
 
@@ -10,36 +10,38 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.types import BinaryType, IntegerType, StructField, StructType
+from pyspark.sql.types import IntegerType, StructField, StructType
 
 from spark_resample.frames.platform.run import Run
-from spark_resample.frames.transport.packets import pack, unpack
+from spark_resample.frames.transport.packets import PACKET_FIELDS, pack, unpack
 from spark_resample.frames.transport.streams import Branch, Stream, batch_of
 from spark_resample.kernels.rows.arrays import Ints, groups
 from spark_resample.kernels.rows.draws import partition_tags
+from spark_resample.kernels.rows.points import Points, RowShape
 
-_SCHEMA = StructType(
-    [
-        StructField("tag", IntegerType()),
-        StructField("channel", IntegerType()),
-        StructField("packet", BinaryType()),
-    ]
-)
+_SCHEMA = StructType([StructField("tag", IntegerType()), StructField("channel", IntegerType()), *PACKET_FIELDS])
 
 
 class Parcel(NamedTuple):
-    shard: int
+    """It travels as one batch, however many shards it is for."""
+
+    shards: Ints  # by row; neighbouring rows for one shard share packets
     channel: int
-    words: Ints
+    points: Points
+
+    @classmethod
+    def sorting(cls, shards: Ints, channel: int, points: Points) -> Parcel:
+        order = np.argsort(shards)
+        return cls(shards[order], channel, points[order])
 
 
 class Exchange:
-    """A shard receives one matrix for each channel, with the rows in no particular order."""
+    """A shard receives one block of points for each channel, with the rows in no particular order."""
 
-    def __init__(self, run: Run, shards: int, widths: Sequence[int]) -> None:
+    def __init__(self, run: Run, shards: int, shapes: Sequence[RowShape]) -> None:
         self._run = run
-        self._tags = partition_tags(shards)
-        self._widths = widths
+        self._tags = partition_tags(shards).astype(np.int32)
+        self._shapes = shapes
 
     def __getstate__(self) -> dict[str, object]:
         """Tasks need the addresses, and can't be sent a session."""
@@ -53,36 +55,36 @@ class Exchange:
         # With the number given, adaptive execution leaves small but busy partitions apart.
         return sent.repartition(len(self._tags), "tag")
 
-    def receive(self, shuffled: DataFrame) -> Stream[list[Ints]]:
+    def receive(self, shuffled: DataFrame) -> Stream[list[Points]]:
         return Stream(self._run, (Branch(shuffled, self._gather, len(self._tags)),))
 
-    def deliver(self, parcels: Stream[Parcel]) -> Stream[list[Ints]]:
+    def deliver(self, parcels: Stream[Parcel]) -> Stream[list[Points]]:
         return self.receive(self.shuffle(self.send(parcels)))
 
-    def relay(self, shuffled: DataFrame, work: Callable[[list[Ints]], Iterable[Parcel]], onward: Exchange) -> DataFrame:
+    def relay(
+        self, shuffled: DataFrame, work: Callable[[list[Points]], Iterable[Parcel]], onward: Exchange
+    ) -> DataFrame:
         """Run `work` on each shard in a pandas UDF, and send what it gives through `onward`."""
         watch = self._run.kernels.watcher()
 
         def work_on_shards(frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
             for shard in self._gather(pa.RecordBatch.from_pandas(rows, preserve_index=False) for rows in frames):
-                yield from (onward._batch(parcel).to_pandas() for parcel in watch(work(shard)) if len(parcel.words))
+                yield from (onward._batch(parcel).to_pandas() for parcel in watch(work(shard)) if len(parcel.points))
 
         return shuffled.mapInPandas(work_on_shards, _SCHEMA)
 
     def _batch(self, parcel: Parcel) -> pa.RecordBatch:
-        packets = pack(parcel.words)
-        tag, channel = (np.full(len(packets), v, np.int32) for v in (self._tags[parcel.shard], parcel.channel))
-        return batch_of({"tag": pa.array(tag), "channel": pa.array(channel), "packet": packets})
+        firsts, packets = pack(parcel.points, parcel.shards)
+        tags, channels = self._tags[parcel.shards[firsts]], np.full(len(firsts), parcel.channel, np.int32)
+        return batch_of({"tag": pa.array(tags), "channel": pa.array(channels)} | packets)
 
-    def _gather(self, batches: Iterable[pa.RecordBatch]) -> Iterator[list[Ints]]:
-        channels = len(self._widths)
-        shards: dict[int, list[list[Ints]]] = defaultdict(
-            lambda: [[np.empty((0, width), np.int64)] for width in self._widths]
-        )
+    def _gather(self, batches: Iterable[pa.RecordBatch]) -> Iterator[list[Points]]:
+        channels = len(self._shapes)
+        shards: dict[int, list[list[Points]]] = defaultdict(lambda: [[Points.blank(0, own)] for own in self._shapes])
         for batch in batches:
             address = batch.column(0).to_numpy().astype(np.int64) * channels + batch.column(1).to_numpy()
             for at, rows in groups(address):
                 tag, channel = divmod(at, channels)
-                shards[tag][channel].append(unpack(batch.column(2).take(rows), self._widths[channel]))
+                shards[tag][channel].append(unpack(batch.take(rows), self._shapes[channel]))
         while shards:
-            yield [np.concatenate(parts) for parts in shards.popitem()[1]]
+            yield [Points.join(parts) for parts in shards.popitem()[1]]

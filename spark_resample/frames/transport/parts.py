@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -11,26 +11,20 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import BinaryType, LongType, StructField, StructType
+from pyspark.sql.types import LongType, StructField, StructType
 
-from spark_resample import limits
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.schema import expressions as sql
-from spark_resample.frames.transport.packets import pack, rows_per_packet, unpack
-from spark_resample.frames.transport.streams import Stream
-from spark_resample.kernels.rows.arrays import place_in_run, run_starts, slices
-from spark_resample.kernels.rows.draws import cutoff_for, draw, row_hash
-from spark_resample.kernels.rows.points import HEADER_WORDS, Points, point_bytes
+from spark_resample.frames.transport.packets import PACKET_FIELDS, pack, read_packets
+from spark_resample.frames.transport.streams import Stream, batch_of
+from spark_resample.kernels.rows.draws import cutoff_for, draw
+from spark_resample.kernels.rows.points import Points, RowShape
 from spark_resample.kernels.rows.samples import SAMPLE_SALT, sample_draw
 
 Counts = Counter[tuple[int, int]]  # rows by class and score
 
-_SCHEMA = StructType(
-    [
-        *(StructField(name, LongType()) for name in ("label", "score", "lowest", "checksum")),
-        StructField("packet", BinaryType()),
-    ]
-)
+_SUMMARY = ("label", "score", "lowest", "checksum", "rows")
+_SCHEMA = StructType([*(StructField(name, LongType()) for name in _SUMMARY), *PACKET_FIELDS])
 
 
 class Part(Protocol):
@@ -56,7 +50,7 @@ class InPlace:
     """Classes of the user's table, which are read where they lie, each time anew."""
 
     run: Run
-    slots: int
+    shape: RowShape
     counts: Counts
     rows: Callable[[Collection[int], bool], DataFrame]  # of some classes, with keys that must or needn't be unique
     read: Callable[[DataFrame], Stream[Points]]
@@ -74,7 +68,7 @@ class InPlace:
         return self.read(self._rows(unique=True).where(is_drawn_sql("key", fractions)))
 
     def staged(self) -> Staged:
-        return Staged.of(self.stream(), self.slots)
+        return Staged.of(self.stream(), self.shape)
 
     def _rows(self, unique: bool) -> DataFrame:
         return self.rows([label for label, _ in self.counts], unique)
@@ -85,24 +79,24 @@ class Staged:
     """Packets of one class and score each, so that Spark can count and filter them without Python."""
 
     run: Run
-    slots: int
+    shape: RowShape
     counts: Counts
     checksums: Mapping[tuple[int, int], int]
     packets: DataFrame
     tasks: int
 
     @classmethod
-    def of(cls, blocks: Stream[Points], slots: int) -> Staged:
+    def of(cls, blocks: Stream[Points], shape: RowShape) -> Staged:
         packets = blocks.run.staging.keep(blocks.frame(_as_packets, _SCHEMA))
         tallies = sorted(
             packets.withColumn("task", F.spark_partition_id())
             .groupBy("label", "score")
-            .agg(F.sum(F.length("packet")), F.sum("checksum"), F.max("task"))
+            .agg(F.sum("rows"), F.sum("checksum"), F.max("task"))
             .collect()
         )
-        counts = Counter({(label, score): size // point_bytes(slots) for label, score, size, *_ in tallies})
+        counts = Counter({(label, score): rows for label, score, rows, *_ in tallies})
         checksums = {(label, score): checksum for label, score, _, checksum, _ in tallies}
-        return cls(blocks.run, slots, counts, checksums, packets, 1 + max((row[4] for row in tallies), default=0))
+        return cls(blocks.run, shape, counts, checksums, packets, 1 + max((row[4] for row in tallies), default=0))
 
     @property
     def checksum(self) -> int:
@@ -115,12 +109,7 @@ class Staged:
         return replace(self, counts=Counter({level: self.counts[level] for level in levels}), packets=packets)
 
     def stream(self) -> Stream[Points]:
-        width = HEADER_WORDS + self.slots
-
-        def read(batches: Iterable[pa.RecordBatch]) -> Iterator[Points]:
-            return in_chunks(Points(unpack(batch.column(0), width)) for batch in batches)
-
-        return Stream.over(self.run, self.packets.select("packet"), self.tasks, 8 * width, read)
+        return read_packets(self.run, self.packets, self.tasks, self.shape)
 
     quick_stream = stream
 
@@ -140,28 +129,13 @@ def _cutoff(fractions: Mapping[int, float], label: str) -> str:
     return sql.by_group({own: cutoff_for(fraction) for own, fraction in fractions.items()}, label)
 
 
-def in_chunks(blocks: Iterable[Points], chunk_bytes: int | None = None) -> Iterator[Points]:
-    """The same points in blocks of about this size, by default `CHUNK_BYTES`, whatever sizes they came in."""
-    most = chunk_bytes or limits.CHUNK_BYTES
-    waiting: list[Points] = []
-    size = 0
-    for block in blocks:
-        for part in slices(len(block), most // point_bytes(block.slots)):
-            waiting.append(block[part])
-            size += waiting[-1].words.nbytes
-            if size >= most * 0.7:
-                chunk, waiting, size = Points.join(waiting), [], 0
-                yield chunk
-    if waiting:
-        yield Points.join(waiting)
-
-
 def _as_packets(points: Points) -> pa.RecordBatch:
     # In sample order, the rows of any sample sit in the first few packets of each class and score.
     draws, levels = sample_draw(points), points.label << 32 | points.score
     order = np.lexsort((draws, levels))
     points = points[order]
-    firsts = np.flatnonzero(place_in_run(run_starts(levels[order])) % rows_per_packet(points.words.shape[1]) == 0)
-    checksums = np.add.reduceat(draw(row_hash(points.words), 0) >> sql.CHECKSUM_SHIFT, firsts)
-    columns = points.label[firsts], points.score[firsts], draws[order[firsts]], checksums
-    return pa.RecordBatch.from_arrays([*map(pa.array, columns), pack(points.words, firsts)], _SCHEMA.names)
+    firsts, packets = pack(points, levels[order])
+    checksums = np.add.reduceat(draw(points.hashes(), 0) >> sql.CHECKSUM_SHIFT, firsts)
+    rows = np.diff(firsts, append=len(points))
+    summary = points.label[firsts], points.score[firsts], draws[order[firsts]], checksums, rows
+    return batch_of(dict(zip(_SUMMARY, map(pa.array, summary), strict=True)) | packets)

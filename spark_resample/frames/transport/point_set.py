@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,7 @@ from spark_resample.frames.schema.expressions import INPUT_CHANGED
 from spark_resample.frames.transport.parts import Counts, Part, Staged
 from spark_resample.frames.transport.streams import Stream
 from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, groups, slices
-from spark_resample.kernels.rows.points import Points, point_bytes
+from spark_resample.kernels.rows.points import Points, RowShape
 from spark_resample.kernels.rows.samples import Sample, fractions_for, is_drawn
 
 
@@ -28,25 +28,34 @@ class PointSet:
     """
 
     def __init__(
-        self, run: Run, held: Points, parts: Sequence[Part] = (), sample: Callable[[], Sample] | None = None
+        self,
+        run: Run,
+        shape: RowShape,
+        held: Points,
+        parts: Sequence[Part] = (),
+        sample: Callable[[], Sample] | None = None,
     ) -> None:
         self.run, self.held, self.parts = run, held, tuple(part for part in parts if part.counts)
-        self.slots, self.row_bytes = held.slots, point_bytes(held.slots)
+        self.shape = shape
         self.counts: Counts = Counter(dict(sorted(sum((p.counts for p in self.parts), held.counts()).items())))
         self._find_sample = sample
         self._origin = object()  # the set that this is some classes of
 
     @classmethod
-    def gather(cls, blocks: Stream[Points], slots: int, at_most: int) -> PointSet:
+    def gather(cls, blocks: Stream[Points], shape: RowShape, at_most: int) -> PointSet:
         """Compute the points now: onto the driver if `at_most` of them would fit, and else into staging."""
-        run, none = blocks.run, Points.blank(0, slots)
-        if at_most * point_bytes(slots) > run.copy_bytes:
-            return cls(run, none, [Staged.of(blocks, slots)])
-        return cls(run, Points.join(blocks.collect() or [none]).in_key_order())
+        run, none = blocks.run, Points.blank(0, shape)
+        if at_most * shape.bytes > run.copy_bytes:
+            return cls(run, shape, none, [Staged.of(blocks, shape)])
+        return cls(run, shape, Points.join(blocks.collect() or [none]).in_key_order())
 
     def derive(self, blocks: Stream[Points], at_most: int | None = None) -> PointSet:
         """Gather other points of the same table: by default, no more than this set has."""
-        return PointSet.gather(blocks, self.slots, len(self) if at_most is None else at_most)
+        return PointSet.gather(blocks, self.shape, len(self) if at_most is None else at_most)
+
+    def holding(self, points: Points) -> PointSet:
+        """Other points of the same table, which the driver has, in key order."""
+        return PointSet(self.run, self.shape, points)
 
     def where(self, is_wanted: Callable[[Points], Mask], at_most: int) -> PointSet:
         return self.derive(self.stream().map(lambda points: points[is_wanted(points)]), at_most)
@@ -56,7 +65,7 @@ class PointSet:
         if not self or not other:
             return self or other
         held = Points.join([points for points in (self.held, other.held) if len(points)] or [self.held])
-        return PointSet(self.run, held.in_key_order(), self.parts + other.parts)
+        return PointSet(self.run, self.shape, held.in_key_order(), self.parts + other.parts)
 
     def staged(self, labels: Collection[int] | None = None) -> PointSet:
         """The same points, for a caller that will read them, or those of these classes, several times."""
@@ -71,7 +80,7 @@ class PointSet:
         return self._moved(Points.join(self.stream().collect()).in_key_order(), ()) if self.parts else self
 
     def _moved(self, held: Points, parts: Sequence[Part]) -> PointSet:
-        moved = PointSet(self.run, held, parts, lambda: self.sample)
+        moved = PointSet(self.run, self.shape, held, parts, lambda: self.sample)
         if moved.counts != self.counts:
             raise ResampleError(INPUT_CHANGED)
         return moved if self.parts else self
@@ -81,7 +90,7 @@ class PointSet:
 
     @property
     def bytes(self) -> int:
-        return len(self) * self.row_bytes
+        return len(self) * self.shape.bytes
 
     @cached_property
     def sizes(self) -> Counter[int]:
@@ -112,7 +121,7 @@ class PointSet:
             return self
         levels = [[level for level in part.counts if level[at] in wanted] for part in self.parts]
         parts = [part.only(own) for part, own in zip(self.parts, levels, strict=True) if own]
-        subset = PointSet(self.run, self.held.where(np.isin(held, list(wanted))), parts, sample)
+        subset = PointSet(self.run, self.shape, self.held.where(np.isin(held, list(wanted))), parts, sample)
         if subset.held is self.held:
             subset.copy = self.copy
         return subset
@@ -120,7 +129,7 @@ class PointSet:
     @cached_property
     def copy(self) -> Copy[Points]:
         """Of the held points."""
-        return self.run.copy(self.held, self.held.words.nbytes)
+        return self.run.copy(self.held, self.held.bytes)
 
     def stream(self, tasks: int = 0) -> Stream[Points]:
         """The held points stay on the driver, unless they are to be shared by so many tasks."""
@@ -132,10 +141,11 @@ class PointSet:
 
     def _with_held(self, streams: list[Stream[Points]], tasks: int) -> Stream[Points]:
         copy, takers = self.copy, max(tasks, 1)
-        count = max(math.ceil(self.held.words.nbytes / limits.CHUNK_BYTES / takers), 1) * takers
+        count = max(math.ceil(self.held.bytes / limits.CHUNK_BYTES / takers), 1) * takers
+        size = math.ceil(len(self.held) / count)
 
         def chunks() -> Iterator[Points]:
-            return (copy.value[part] for part in slices(len(copy.value), math.ceil(len(copy.value) / count)))
+            return (copy.value[part] for part in slices(len(copy.value), size))
 
         if len(self.held) or not streams:
             streams = [*streams, Stream.local(self.run, chunks).in_tasks(tasks)]
@@ -145,11 +155,15 @@ class PointSet:
     def sample(self) -> Sample:
         if self._find_sample is not None:
             return self._find_sample()
-        fractions = fractions_for(self.sizes, self.slots)
-        drawn = [self.held[is_drawn(self.held, fractions)]]
-        for part in self.parts:
-            drawn += part.candidates(fractions).map(lambda points: points[is_drawn(points, fractions)]).collect()
-        return Sample.of(Points.join(drawn), fractions)
+        fractions = fractions_for(self.sizes, self.shape)
+        return Sample.of(Points.join(self.drawn(fractions).collect()), fractions)
+
+    def drawn(self, fractions: Mapping[int, float]) -> Stream[Points]:
+        """The sample with this fraction of each class. It includes every sample with smaller ones."""
+        held = self.held[is_drawn(self.held, fractions)]
+        copy = self.run.copy(held, held.bytes)
+        found = (part.candidates(fractions).map(lambda rows: rows[is_drawn(rows, fractions)]) for part in self.parts)
+        return sum(found, Stream.local(self.run, lambda: [copy.value]))
 
     def weighted_sample(self, rows: int) -> tuple[Points, Floats]:
         """About this many rows, with some of every class, and how many rows each stands for."""

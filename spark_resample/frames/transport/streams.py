@@ -54,16 +54,16 @@ class Stream(Generic[T]):
         return Stream(run, (Branch(None, lambda _: items()),))
 
     @staticmethod
-    def over(run: Run, rows: DataFrame, tasks: int, row_bytes: int, read: Reader[U]) -> Stream[U]:
-        """Rows of up to this size, in batches of a bounded size. The first column is never null.
+    def over(run: Run, rows: DataFrame, tasks: int, row_bytes: int | str, read: Reader[U]) -> Stream[U]:
+        """Rows of up to this size, which may be SQL, in batches of a bounded size. The first column is never null.
 
         Spark 3.5 limits a batch by its rows alone, so wide rows are spaced out with null ones. A null
         takes no room in an array, a struct of arrays or a binary column.
         """
-        blanks = (row_bytes - 1) // limits.BATCH_ROW_BYTES
-        if not blanks:
+        if isinstance(row_bytes, int) and row_bytes <= limits.BATCH_ROW_BYTES:
             return Stream(run, (Branch(rows, read, tasks),))
-        spaced = rows.select(F.inline(F.array(F.struct(*rows.columns), *[F.lit(None)] * blanks)))
+        blanks = F.expr(f"array_repeat(NULL, int(({row_bytes} - 1) div {limits.BATCH_ROW_BYTES}))")
+        spaced = rows.select(F.inline(F.concat(F.array(F.struct(*rows.columns)), blanks)))
 
         def without_blanks(batches: Iterable[pa.RecordBatch]) -> Iterable[U]:
             return read(batch.filter(batch.column(0).is_valid()) for batch in batches)

@@ -1,19 +1,20 @@
-"""The distance between rows: scaled Euclidean, plus a penalty for each category that differs."""
+"""The distance between rows: scaled Euclidean or cosine, plus a penalty for each category that differs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
 
 from spark_resample.kernels.distance.scales import Scale
-from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, groups, slices
+from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, groups, row_sums, slices
 from spark_resample.kernels.rows.draws import draw, row_hash
 from spark_resample.kernels.rows.points import Points
+from spark_resample.kernels.rows.sparse import SKETCH_DIMENSIONS, SparseRows
 
-_SKETCH_DIMENSIONS = 32
+_CATEGORY_DIMENSIONS = 32
 _BLOCK_VALUES = 1 << 16  # temporaries of this size stay in cache
 
 
@@ -21,7 +22,7 @@ class Role(Enum):
     NUMERIC = auto()
     CATEGORY = auto()
     INDICATOR = auto()  # a vector slot that may belong to a one-hot group
-    FORM = auto()  # whether the row's vector is sparse; it has no part in distances
+    FORM = auto()  # how the row's vector is stored, or whether it is valid; it has no part in distances
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Space:
     coordinates: Floats
     codes: Ints
     penalty: Floats
+    sparse: SparseRows | None = None  # further coordinates
 
     @classmethod
     def plain(cls, coordinates: Floats) -> Space:
@@ -50,14 +52,28 @@ class Space:
         return len(self.coordinates)
 
     def __getitem__(self, rows: Ints | Mask | slice) -> Space:
-        return Space(self.coordinates[rows], self.codes[rows], self.penalty[rows])
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return Space(self.coordinates[rows], self.codes[rows], self.penalty[rows], sparse)
 
     def identity(self) -> Ints:
         """Equal for rows that are at distance zero from each other."""
         hashes = np.empty(len(self), dtype=np.int64)
         for part in slices(len(self), _BLOCK_VALUES // (self.coordinates.shape[1] + self.codes.shape[1] + 1)):
             hashes[part] = draw(row_hash(self.coordinates[part]), row_hash(self.codes[part]))
-        return hashes
+        return hashes if self.sparse is None else hashes + self.sparse.hashes()
+
+    def on_unit_sphere(self) -> Space:
+        """There a squared distance is twice the cosine distance.
+
+        Rows of zeros have no direction. They get one of their own, at right angles to every other row's.
+        """
+        units, factors = np.empty((len(self), self.coordinates.shape[1] + 1)), np.empty(len(self))
+        squares = np.zeros(len(self)) if self.sparse is None else self.sparse.squared_norms()
+        for part in slices(len(self), max(_BLOCK_VALUES // units.shape[1], 256)):
+            norms = np.sqrt(squares[part] + row_sums(np.square(self.coordinates[part])))
+            factors[part] = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+            units[part, :-1], units[part, -1] = self.coordinates[part] * factors[part, None], norms == 0
+        return replace(self, coordinates=units, sparse=None if self.sparse is None else self.sparse.times(factors))
 
 
 @dataclass(frozen=True)
@@ -67,9 +83,12 @@ class Metric:
     categories: tuple[Ints, ...]  # the slots of each thing that can mismatch
     ballots: tuple[Ints, ...]  # the slots that a vote must copy together
     penalties: Floats  # by class
+    is_cosine: bool = False
 
     @classmethod
-    def fit(cls, slots: Sequence[Slot], by_class: Points, scale: Scale | None, classes: int) -> Metric:
+    def fit(
+        cls, slots: Sequence[Slot], by_class: Points, scale: Scale | None, classes: int, is_cosine: bool = False
+    ) -> Metric:
         """Take the penalties and the one-hot groups from a sample of each class."""
         numeric = numeric_slots(slots)
         ballots = _one_hot_groups(slots, by_class.x)
@@ -77,18 +96,26 @@ class Metric:
         for ballot in ballots:
             is_one_category = slots[ballot[0]].role is Role.INDICATOR
             categories += [ballot] if is_one_category else list(ballot[:, None])
-        penalties = np.ones(classes)
+        metric = cls(numeric, scale, tuple(categories), tuple(ballots), np.ones(classes), is_cosine)
         if ballots and len(numeric):
             for label, rows in groups(by_class.label):
-                deviations = by_class.x[rows][:, numeric].std(axis=0) / (1 if scale is None else scale.spread)
+                deviations = replace(metric, categories=()).space(by_class[rows]).coordinates[:, : len(numeric)].std(0)
                 # A median of zero would make the categories count for nothing.
-                penalties[label] = np.median(deviations) ** 2 or deviations.max() ** 2 or 1.0
-        return cls(numeric, scale, tuple(categories), tuple(ballots), penalties)
+                metric.penalties[label] = np.median(deviations) ** 2 or deviations.max() ** 2 or 1.0
+        return metric
+
+    def rewrites(self, slots: int) -> bool:
+        """Whether the coordinates of points with so many slots are more than a view of them."""
+        return self.scale is not None or len(self.numeric) < slots
+
+    def flat_width(self, is_sparse: bool) -> int:
+        sketches = SKETCH_DIMENSIONS * is_sparse + _CATEGORY_DIMENSIONS * bool(self.categories)
+        return len(self.numeric) + self.is_cosine + sketches
 
     def space(self, points: Points) -> Space:
         """The coordinates are a view of `points` where they need no change."""
         x = points.x
-        is_view = len(self.numeric) == x.shape[1] and self.scale is None
+        is_view = not self.rewrites(x.shape[1])
         coordinates = x if is_view else np.empty((len(x), len(self.numeric)))
         codes = np.empty((len(x), len(self.categories)), dtype=np.int64)
         # With many categories, small blocks would spend their time in Python.
@@ -97,26 +124,28 @@ class Metric:
                 coordinates[part] = self._coordinates(x[part])
             for position, slots in enumerate(self.categories):
                 codes[part, position] = category_codes(x[part], slots)
-        return Space(coordinates, codes, self.penalties[points.label])
+        space = Space(coordinates, codes, self.penalties[points.label], points.sparse)
+        return space.on_unit_sphere() if self.is_cosine else space
 
     def flatten(self, points: Points, penalty: float) -> Floats:
         """Plain coordinates whose distances approximate this metric's, for hashing and clustering.
 
         Each category value adds a fixed vector of random signs to a few extra dimensions, however
-        many values there are.
+        many values there are. Sparse slots are sketched into some more.
         """
         space = self.space(points)
-        if not self.categories:
+        if not self.categories and space.sparse is None:
             return space.coordinates
-        width = len(self.numeric)
-        flat = np.empty((len(space), width + _SKETCH_DIMENSIONS))
+        flat, width = np.empty((len(space), self.flat_width(space.sparse is not None))), space.coordinates.shape[1]
         flat[:, :width] = space.coordinates
-        for part in slices(len(space), _BLOCK_VALUES // _SKETCH_DIMENSIONS):
+        if space.sparse is not None:
+            flat[:, width : width + SKETCH_DIMENSIONS] = space.sparse.sketch()
+        for part in slices(len(space) if self.categories else 0, _BLOCK_VALUES // _CATEGORY_DIMENSIONS):
             signs = sum(
-                draw(codes, position)[:, None] >> np.arange(_SKETCH_DIMENSIONS) & 1
+                draw(codes, position)[:, None] >> np.arange(_CATEGORY_DIMENSIONS) & 1
                 for position, codes in enumerate(space.codes[part].T)
             )
-            flat[part, width:] = signs * np.sqrt(2 * penalty / _SKETCH_DIMENSIONS)
+            flat[part, -_CATEGORY_DIMENSIONS:] = signs * np.sqrt(2 * penalty / _CATEGORY_DIMENSIONS)
         return flat
 
     def _coordinates(self, x: Floats) -> Floats:
@@ -136,12 +165,13 @@ def category_codes(x: Floats, slots: Ints) -> Ints:
 def dominant_slot(slots: Sequence[Slot], sample: Points) -> tuple[str, float] | None:
     """The numeric slot, of several, that holds over 90% of the variance, with its share."""
     numeric = numeric_slots(slots)
-    if len(numeric) < 2 or not len(sample):
+    if len(numeric) < (2 if sample.sparse is None else 1) or not len(sample):
         return None
     variances = sample.x[:, numeric].var(axis=0)
-    if variances.max() <= 0.9 * variances.sum():
+    total = variances.sum() + (0 if sample.sparse is None else sample.sparse.squared_norms().mean())
+    if variances.max() <= 0.9 * total:
         return None
-    return slots[numeric[variances.argmax()]].name, float(variances.max() / variances.sum())
+    return slots[numeric[variances.argmax()]].name, float(variances.max() / total)
 
 
 def _one_hot_groups(slots: Sequence[Slot], x: Floats) -> list[Ints]:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from spark_resample import limits
 from spark_resample.kernels.generation.partners import Partners
-from spark_resample.kernels.rows.arrays import Ints, Mask, expand, slices
+from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, expand, slices
 from spark_resample.kernels.rows.draws import draw, uniform
 from spark_resample.kernels.rows.points import Points
+from spark_resample.kernels.rows.sparse import SparseRows
 
-_LOT_WORDS = 1 << 18  # stays in cache between the passes over it
+_LOT_BYTES = 2 * limits.MIB  # stays in cache between the passes over it
 _FEWEST_LOT_ROWS = 256
 
 
@@ -29,7 +31,9 @@ def lots_of(partners: Partners, quotas: Ints) -> Iterator[Lot]:
     """Lots of like size, however the quotas differ."""
     ends = np.cumsum(quotas)
     starts = ends - quotas
-    for part in slices(int(quotas.sum()), max(_LOT_WORDS // partners.seeds.words.shape[1], _FEWEST_LOT_ROWS)):
+    row_bytes = int(partners.seeds.row_bytes.max(initial=1))
+    rows = max(_LOT_BYTES // row_bytes, min(_FEWEST_LOT_ROWS, limits.CHUNK_BYTES // row_bytes))
+    for part in slices(int(quotas.sum()), rows):
         seeds = slice(int(np.searchsorted(ends, part.start, "right")), int(np.searchsorted(starts, part.stop)))
         begin, end = np.maximum(starts[seeds], part.start), np.minimum(ends[seeds], part.stop)
         yield Lot(partners[seeds], begin - starts[seeds], end - begin)
@@ -47,6 +51,7 @@ class Interpolation:
     whole: Mask  # rounded. All the slots of a one-hot group take the same end's value, so it stays one-hot.
     reach: float  # the share of the way to the partner that a new row may go
     salt: int
+    whole_sparse: Sequence[range] = ()  # the sparse slots that are rounded
 
     def __call__(self, lot: Lot) -> NewRows:
         seed, serial = expand(lot.count)
@@ -57,7 +62,17 @@ class Interpolation:
         with np.errstate(invalid="ignore"):  # a category may be infinite
             step -= x
         step[:, ~self.numeric] = 0
-        step *= (uniform(luck, 1) * self.reach)[:, None]
+        way = uniform(luck, 1) * self.reach
+        step *= way[:, None]
         x += step
         x[:, self.whole] = np.rint(x[:, self.whole])
+        if rows.sparse is not None and ends.sparse is not None:
+            rows = Points(rows.words, self._between(rows.sparse, ends.sparse, way))
         return NewRows(rows, ends.key)
+
+    def _between(self, starts: SparseRows, ends: SparseRows, way: Floats) -> SparseRows:
+        new = starts + (ends - starts).times(way)
+        for span in self.whole_sparse:
+            is_whole = (new.slots >= span.start) & (new.slots < span.stop)
+            new = new.with_values(np.where(is_whole, np.rint(new.values), new.values))
+        return new

@@ -77,7 +77,7 @@ def vote(hoods: Neighborhoods, metric: Metric) -> Points:
     """
     if not metric.ballots:
         return hoods.queries
-    voted, voters = Points(hoods.queries.words.copy()), hoods.allies
+    voted, voters = hoods.queries.copy(), hoods.allies
     rows = np.flatnonzero(voters.any(axis=1))
     index, voters = hoods.index[rows], voters[rows]
     for slots in metric.ballots:

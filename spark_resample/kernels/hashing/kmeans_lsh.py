@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from spark_resample import limits
 from spark_resample.kernels.distance.metric import Space
 from spark_resample.kernels.hashing.router import Calibrated, Trial
 from spark_resample.kernels.rows.arrays import Floats, Ints
 from spark_resample.kernels.rows.draws import draw, row_hash
 from spark_resample.kernels.search.topk import nearest
 
-_SAMPLE_ROWS_PER_CELL = 16
+SAMPLE_ROWS_PER_CELL = 16
+PROBE_COST = 400  # visiting a cell costs a query as much as this many distances
 _LLOYD_STEPS = 4
 _TYPICAL_PROBES = 4
-_PROBE_COST = 400  # visiting a cell costs a query as much as this many distances
+_FEWEST_QUERIES_PER_CELL = 16
 
 
 def nearest_centres(x: Floats, centres: Floats, count: int = 1) -> Ints:
@@ -29,6 +32,7 @@ class Centroids:
     centres: Floats
     probes: int
     homes = 1
+    reduction = None
 
     @property
     def cells(self) -> int:
@@ -41,12 +45,17 @@ class Centroids:
         return nearest_centres(x, self.centres)
 
 
+def cells_for(queries: int, pool: int) -> int:
+    harmonic = queries * pool // (queries + pool)
+    # This many balance the cost of hashing all rows against that of scanning the cells; a large pool gets more.
+    balanced = math.isqrt(_TYPICAL_PROBES * harmonic)
+    return max(balanced, min(pool // limits.CELL_ROWS, harmonic // _FEWEST_QUERIES_PER_CELL))
+
+
 def calibrate_kmeans(trial: Trial) -> Calibrated:
     """Fit the cells, and find the fewest probes that reach the target."""
-    # This many cells balance the cost of hashing all rows against that of scanning the cells.
-    harmonic = trial.query_rows * trial.pool_rows / (trial.query_rows + trial.pool_rows)
-    wanted = min(int(np.sqrt(_TYPICAL_PROBES * harmonic)), len(trial.sample) // _SAMPLE_ROWS_PER_CELL)
-    centres, sizes = _fit(trial.sample, max(wanted, 1), trial.salt)
+    wanted = min(cells_for(trial.query_rows, trial.pool_rows), len(trial.sample) // SAMPLE_ROWS_PER_CELL)
+    centres, sizes = fit_cells(trial.sample, max(wanted, 1), trial.salt)
     visits = nearest_centres(trial.queries, centres, len(centres))
     homes = nearest_centres(trial.neighbors, centres)[:, 0][trial.index]
     needed = np.take_along_axis(np.argsort(visits, axis=1), homes, axis=1) + 1
@@ -55,13 +64,13 @@ def calibrate_kmeans(trial: Trial) -> Calibrated:
     probes = next(p for p in range(fewest, len(centres) + 1) if trial.reaches_target(needed <= p))
     scanned = float(sizes[visits[:, :probes]].sum(axis=1).mean() / sizes.sum())
     hashing = (trial.pool_rows + trial.query_rows) * len(centres)
-    scanning = trial.query_rows * (scanned * trial.pool_rows + probes * _PROBE_COST)
+    scanning = trial.query_rows * (scanned * trial.pool_rows + probes * PROBE_COST)
     return Calibrated(Centroids(centres, probes), float((needed <= probes).mean()), scanned, hashing + scanning)
 
 
-def _fit(sample: Floats, cells: int, salt: int) -> tuple[Floats, Ints]:
+def fit_cells(sample: Floats, cells: int, salt: int) -> tuple[Floats, Ints]:
     """The centres, and the sample rows that each holds."""
-    from scipy.cluster.hierarchy import leaves_list, linkage  # slow to import, and workers never fit
+    from scipy.cluster.hierarchy import leaves_list, linkage  # slow to import, and most workers never fit
 
     # Starting at random rows puts more cells where more rows are, which evens out their sizes.
     distinct = np.unique(row_hash(sample), return_index=True)[1]

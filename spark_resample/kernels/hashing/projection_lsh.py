@@ -29,6 +29,7 @@ class Forest:
         return len(self.thresholds)
 
     homes = probes
+    reduction = None
 
     @property
     def leaves(self) -> int:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Protocol
 
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Metric
+from spark_resample.kernels.hashing.reduction import Reduction
 from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, slices
 from spark_resample.kernels.rows.points import Points
 
-_BLOCK_ROWS = 1 << 15
+_BLOCK_ROWS = 1 << 16
 _BLOCK_VALUES = 1 << 20
 
 
@@ -34,6 +37,10 @@ class Hasher(Protocol):
     def homes(self) -> int:
         """Cells for each pool row."""
 
+    @property
+    def reduction(self) -> Reduction | None:
+        """What rows go through before they are given to this."""
+
     def query_cells(self, x: Floats) -> Ints: ...
 
     def pool_cells(self, x: Floats) -> Ints: ...
@@ -43,6 +50,7 @@ class OneCell:
     """Exact search: everyone meets everyone."""
 
     cells = probes = homes = 1
+    reduction = None
 
     def pool_cells(self, x: Floats) -> Ints:
         return np.zeros((len(x), 1), dtype=np.int64)
@@ -54,7 +62,7 @@ class OneCell:
 class Trial:
     """What a hash family is fitted and calibrated on."""
 
-    sample: Floats  # of the pool
+    sample: Floats  # of the pool's distinct rows
     pool_rows: int
     query_rows: int
     queries: Floats  # a sample
@@ -81,6 +89,7 @@ class Calibrated:
     recall: float
     scanned: float  # the share of the pool that a query meets
     cost: float  # in units of one distance of an exact search
+    cell_rows: Floats | None = None  # the distinct pool rows in each cell, if more than the sample has told
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,13 @@ class Router:
     @property
     def cells(self) -> int:
         return sum(hasher.cells for hasher in self.hashers.values())
+
+    def cells_of(self, side: int) -> slice:
+        return slice(self._ends[side] - self.hashers[side].cells, self._ends[side])
+
+    @cached_property
+    def _ends(self) -> dict[int, int]:
+        return dict(zip(self.hashers, accumulate(hasher.cells for hasher in self.hashers.values()), strict=True))
 
     # Even, so that 32-bit cells pack into whole words.
     @property
@@ -120,19 +136,20 @@ class Router:
 
     def _route(self, points: Points, as_queries: bool) -> Array:
         cells = np.full((len(points), self.probes if as_queries else self.homes), -1, dtype=np.int32)
-        first_cell = 0
-        for group, hasher in self.hashers.items():
-            for rows in self._blocks(points, group):
-                x = self.metric.flatten(points[rows], self.penalties[group])
+        for side, hasher in self.hashers.items():
+            for rows, x in self.flattened(points, side, hasher.reduction):
                 own = hasher.query_cells(x) if as_queries else hasher.pool_cells(x)
-                cells[rows, : own.shape[1]] = own + first_cell
-            first_cell += hasher.cells
+                cells[rows, : own.shape[1]] = np.where(own >= 0, own + self.cells_of(side).start, -1)
         return cells
 
-    def _blocks(self, points: Points, group: int) -> Iterator[Ints | slice]:
-        """The group's rows, some at a time, since selecting and flattening both copy them."""
-        size = min(_BLOCK_ROWS, _BLOCK_VALUES // max(points.x.shape[1], 1))
-        if group == self.ANY_CLASS:
-            return slices(len(points), size)
-        rows = np.flatnonzero(points.label == group)
-        return (rows[part] for part in slices(len(rows), size))
+    def flattened(
+        self, points: Points, side: int, reduction: Reduction | None
+    ) -> Iterator[tuple[Ints | slice, Floats]]:
+        """The side's rows and their coordinates, some at a time, since selecting and flattening both copy them."""
+        size = _BLOCK_VALUES // max(points.x.shape[1], self.metric.flat_width(points.sparse is not None))
+        own = None if side == self.ANY_CLASS else np.flatnonzero(points.label == side)
+        hashed_at_once = min(_BLOCK_VALUES // len(reduction.axes) if reduction else size, _BLOCK_ROWS)
+        for part in slices(len(points if own is None else own), hashed_at_once):
+            block = points[rows := part if own is None else own[part]]
+            flat = (self.metric.flatten(block[at], self.penalties[side]) for at in slices(len(block), size))
+            yield rows, np.vstack([reduction(x) for x in flat]) if reduction else next(flat)

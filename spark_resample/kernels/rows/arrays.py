@@ -13,6 +13,19 @@ Mask = NDArray[np.bool_]
 Array = NDArray[Any]
 
 
+_ROWS_PER_CALL = 256  # with fewer, a NumPy call for each column costs more than its additions
+
+
+def row_sums(terms: Floats) -> Floats:
+    """Each row's terms, added from left to right."""
+    if len(terms) < _ROWS_PER_CALL and terms.size:
+        return np.add.accumulate(terms, axis=1)[:, -1]
+    sums = np.zeros(len(terms))
+    for column in terms.T:
+        sums += column
+    return sums
+
+
 def run_starts(ordered: Array) -> Mask:
     """True where a value differs from the one before it."""
     starts = np.ones(len(ordered), dtype=bool)
@@ -46,6 +59,14 @@ def groups(values: Array) -> Iterator[tuple[int, Ints]]:
     present, positions = present[order], positions[order]
     for start, stop in pairwise([*np.flatnonzero(run_starts(present)), len(present)]):
         yield int(present[start]), positions[start:stop]
+
+
+def weighted_slices(weights: Array, budget: float) -> Iterator[slice]:
+    """Cover the items with slices of like weight, which passes the budget by less than one item's."""
+    before = np.cumsum(weights) - weights
+    total = max(float(weights.sum()), 1.0)
+    firsts = np.flatnonzero(run_starts(before // (total / np.ceil(total / budget))))
+    return (slice(*ends) for ends in pairwise([*firsts.tolist(), len(weights)]))
 
 
 def slices(total: int, size: int) -> Iterator[slice]:

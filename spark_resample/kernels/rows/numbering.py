@@ -6,7 +6,6 @@ Keys thus have the order of the hashes. Equal rows are interchangeable, so it do
 import numpy as np
 
 from spark_resample.kernels.rows.arrays import Ints, place_in_run, run_starts
-from spark_resample.kernels.rows.draws import row_hash
 from spark_resample.kernels.rows.points import Points
 
 
@@ -18,17 +17,18 @@ def keys_for(hashes: Ints) -> Ints:
     return keys
 
 
-def shared(hashes: Ints) -> Ints:
+def shared(hashes: Ints, above: int = 1) -> Ints:
+    """Those that more than so many rows have."""
     ordered = np.sort(hashes)
-    return np.unique(ordered[~run_starts(ordered)])
+    return np.unique(ordered[above:][ordered[above:] == ordered[:-above]])
 
 
 def has_clash(hashed: Points) -> bool:
     """Whether rows that share a hash differ, so that it would matter which gets which key."""
     twins = hashed[np.isin(hashed.key, shared(hashed.key))].in_key_order()
-    return bool((run_starts(row_hash(twins.words)) != run_starts(twins.key)).any())
+    return bool((run_starts(twins.hashes()) != run_starts(twins.key)).any())
 
 
 def in_fixed_order(hashed: Points) -> Points:
     """By hash, and the same from any order even if there is a clash."""
-    return hashed[np.lexsort((row_hash(hashed.words), hashed.key))]
+    return hashed[np.lexsort((hashed.hashes(), hashed.key))]

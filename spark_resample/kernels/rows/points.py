@@ -3,14 +3,49 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spark_resample.kernels.rows.arrays import Floats, Ints, Mask
+from spark_resample import limits
+from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, slices, weighted_slices
+from spark_resample.kernels.rows.draws import row_hash
+from spark_resample.kernels.rows.sparse import ENTRY_BYTES, SKETCH_DIMENSIONS, SparseRows
 
 HEADER_WORDS = 3
+_SPARSE_PAIR_WORK = 400  # a distance between sparse rows takes about as long as one over so many dense slots
+
+
+@dataclass(frozen=True)
+class RowShape:
+    """What the points of one set are like, and so what they cost."""
+
+    slots: int
+    nonzeros: int = 0  # of a typical row; none only if the points have no sparse slots
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.nonzeros > 0
+
+    @property
+    def words(self) -> int:
+        return HEADER_WORDS + self.slots
+
+    @property
+    def bytes(self) -> int:
+        return 8 * self.words + ENTRY_BYTES * self.nonzeros
+
+    @property
+    def pair_work(self) -> int:
+        """The multiplications that one distance counts as."""
+        return self.slots + (_SPARSE_PAIR_WORK + self.nonzeros) * self.is_sparse
+
+    def widened(self, words: int) -> RowShape:
+        return replace(self, slots=self.slots + words)
+
+
+NO_SLOTS = RowShape(0)
 
 
 @dataclass(frozen=True)
@@ -18,25 +53,30 @@ class Points:
     """A key, a class index, a score and the feature slots of each row.
 
     They share one matrix of 8-byte words, so a block is selected, joined or shipped in one copy.
+    Only the slots of sparse vectors lie apart.
     """
 
     words: Ints
+    sparse: SparseRows | None = None
 
     @classmethod
     def of(cls, key: Ints, label: Ints, x: Floats) -> Points:
-        points = cls.blank(len(key), x.shape[1])
+        points = cls.blank(len(key), RowShape(x.shape[1]))
         points.key[:], points.label[:], points.x[:] = key, label, x
         return points
 
     @classmethod
-    def blank(cls, rows: int, slots: int) -> Points:
-        points = cls(np.zeros((rows, HEADER_WORDS + slots), dtype=np.int64))
+    def blank(cls, rows: int, shape: RowShape) -> Points:
+        points = cls(np.zeros((rows, shape.words), dtype=np.int64), SparseRows.zeros(rows) if shape.is_sparse else None)
         points.score[:] = 1
         return points
 
     @classmethod
     def join(cls, blocks: Sequence[Points]) -> Points:
-        return blocks[0] if len(blocks) == 1 else cls(np.concatenate([b.words for b in blocks]))
+        if len(blocks) == 1:
+            return blocks[0]
+        sparse = [block.sparse for block in blocks if block.sparse is not None]
+        return cls(np.concatenate([block.words for block in blocks]), SparseRows.join(sparse) if sparse else None)
 
     @property
     def key(self) -> Ints:
@@ -56,25 +96,54 @@ class Points:
         return self.words[:, HEADER_WORDS:].view(np.float64)
 
     @property
-    def slots(self) -> int:
-        return int(self.words.shape[1]) - HEADER_WORDS
+    def bytes(self) -> int:
+        return int(self.words.nbytes + (0 if self.sparse is None else self.sparse.entries.nbytes))
+
+    @property
+    def row_bytes(self) -> Ints:
+        dense = np.full(len(self), 8 * self.words.shape[1])
+        return dense if self.sparse is None else dense + ENTRY_BYTES * self.sparse.counts
 
     def __len__(self) -> int:
         return len(self.words)
 
     def __getitem__(self, rows: Ints | Mask | slice) -> Points:
+        sparse = None if self.sparse is None else self.sparse[rows]
         if isinstance(rows, slice):
-            return Points(self.words[rows])
+            return Points(self.words[rows], sparse)
         # take and compress copy whole rows, at about twice the speed of indexing.
-        return Points(self.words.compress(rows, axis=0) if rows.dtype == bool else self.words.take(rows, axis=0))
+        words = self.words.compress(rows, axis=0) if rows.dtype == bool else self.words.take(rows, axis=0)
+        return Points(words, sparse)
+
+    def copy(self) -> Points:
+        """One whose words can be changed."""
+        return Points(self.words.copy(), self.sparse)
 
     def scored(self, score: Ints | Mask | int) -> Points:
-        points = Points(self.words.copy())
+        points = self.copy()
         points.score[:] = score
         return points
 
     def without_slots(self) -> Points:
         return Points(self.words[:, :HEADER_WORDS])
+
+    def widened(self, *columns: Ints) -> Points:
+        """With further words after each row's own, to travel with it."""
+        return Points(np.hstack([self.words, *columns]), self.sparse)
+
+    def parted(self, shape: RowShape) -> tuple[Points, Ints]:
+        """The points that were widened, and the further words."""
+        return Points(self.words[:, : shape.words].copy(), self.sparse), self.words[:, shape.words :].copy()
+
+    def hashes(self) -> Ints:
+        """Of all that each row holds."""
+        return row_hash(self.words) + (0 if self.sparse is None else self.sparse.hashes())
+
+    def slices_of(self, size: int) -> Iterator[slice]:
+        """Slices of about so many bytes at most."""
+        if self.sparse is None:
+            return slices(len(self), size // (8 * self.words.shape[1]))
+        return weighted_slices(np.maximum(self.row_bytes, 8 * SKETCH_DIMENSIONS), size)
 
     def distinct(self) -> Points:
         """One row for each key, in key order."""
@@ -95,5 +164,18 @@ class Points:
         return Counter({divmod(level, 1 << 32): n for level, n in zip(levels.tolist(), rows.tolist(), strict=True)})
 
 
-def point_bytes(slots: int) -> int:
-    return 8 * (HEADER_WORDS + slots)
+def in_chunks(blocks: Iterable[Points], chunk_bytes: int | None = None) -> Iterator[Points]:
+    """The same points in blocks of about this size, by default `CHUNK_BYTES`, whatever sizes they came in."""
+    most = chunk_bytes or limits.CHUNK_BYTES
+    waiting: list[Points] = []
+    size = 0
+    for block in blocks:
+        for part in block.slices_of(most):
+            waiting.append(own := block[part])
+            # However few its nonzeros, a sparse row takes the room of its sketch when it is hashed.
+            size += max(own.bytes, 8 * SKETCH_DIMENSIONS * len(own.sparse or ()))
+            if size >= most * 0.7:
+                chunk, waiting, size = Points.join(waiting), [], 0
+                yield chunk
+    if waiting:
+        yield Points.join(waiting)

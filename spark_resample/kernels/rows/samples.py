@@ -10,7 +10,7 @@ import numpy as np
 from spark_resample import limits
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.draws import cutoff_for, draw, salt_of
-from spark_resample.kernels.rows.points import Points, point_bytes
+from spark_resample.kernels.rows.points import Points, RowShape
 
 SAMPLE_SALT = salt_of("sample")
 _FEWEST_ROWS = 8
@@ -21,9 +21,9 @@ def sample_draw(points: Points) -> Ints:
     return draw(points.key, SAMPLE_SALT)
 
 
-def fractions_for(sizes: Mapping[int, int], slots: int) -> dict[int, float]:
+def fractions_for(sizes: Mapping[int, int], shape: RowShape) -> dict[int, float]:
     """What to take of each class: about as many rows of each, or all of a small one."""
-    rows = min(limits.SAMPLE_ROWS, limits.SAMPLE_BYTES // 2 // point_bytes(slots))
+    rows = min(limits.SAMPLE_ROWS, limits.SAMPLE_BYTES // 2 // shape.bytes)
     rows = max(rows * 2 // max(len(sizes), 2), _FEWEST_ROWS)
     return {label: min(1.0, rows / size) for label, size in sizes.items()}
 

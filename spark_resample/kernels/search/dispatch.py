@@ -15,6 +15,7 @@ from spark_resample.kernels.distance.metric import Space
 from spark_resample.kernels.rows.arrays import Floats, Ints
 from spark_resample.kernels.search import usage
 from spark_resample.kernels.search.numpy_scan import NumpyScan
+from spark_resample.kernels.search.sparse_scan import SparseScan
 
 # Measured on one core. Only their ratios matter, and those vary little between machines.
 _COMPILE_SECONDS = 1.2
@@ -82,6 +83,9 @@ def foresee(multiplications: float) -> None:
 
 
 def start_scan(queries: Space, pool: Space, k: int, bound: Floats, visits: Sequence[tuple[Ints, Ints]]) -> Scan:
+    if queries.sparse is not None:
+        usage.record("numpy")
+        return SparseScan(queries, pool, k, bound)
     width = queries.coordinates.shape[1] + queries.codes.shape[1]
     pairs = sum(len(rows) * len(members) for rows, members in visits)
     rows_read = sum(len(rows) + len(members) for rows, members in visits)

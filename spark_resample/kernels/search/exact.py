@@ -9,26 +9,15 @@ from __future__ import annotations
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Space
-from spark_resample.kernels.rows.arrays import Array, Floats, Ints, slices
+from spark_resample.kernels.rows.arrays import Array, Floats, Ints, row_sums, slices, weighted_slices
 
 _TILE_VALUES = 1 << 17  # stays in cache between passes
-_ROWS_PER_CALL = 256  # with fewer, a NumPy call for each column costs more than its additions
 
 
 def gather(matrix: Array, rows: Ints) -> Array:
     """A copy of these rows."""
     # `take` is several times faster than indexing, but first copies all of a strided or unaligned matrix.
     return matrix.take(rows, axis=0) if matrix.flags.c_contiguous and matrix.flags.aligned else matrix[rows]
-
-
-def row_sums(terms: Floats) -> Floats:
-    """Each row's terms, added from left to right."""
-    if len(terms) < _ROWS_PER_CALL and terms.size:
-        return np.add.accumulate(terms, axis=1)[:, -1]
-    sums = np.zeros(len(terms))
-    for column in terms.T:
-        sums += column
-    return sums
 
 
 def pair_distances(queries: Space, query: Ints, pool: Space, member: Ints) -> Floats:
@@ -43,4 +32,10 @@ def pair_distances(queries: Space, query: Ints, pool: Space, member: Ints) -> Fl
         if categories:
             mismatches = (gather(queries.codes, ours) != gather(pool.codes, theirs)).sum(axis=1)
             distance[part] += mismatches * queries.penalty[ours]
+    if queries.sparse is not None and pool.sparse is not None:
+        nonzeros = sum(
+            own.starts[at + 1] - own.starts[at] for own, at in ((queries.sparse, query), (pool.sparse, member))
+        )
+        for part in weighted_slices(np.asarray(nonzeros) + 1, _TILE_VALUES):
+            distance[part] += (queries.sparse[query[part]] - pool.sparse[member[part]]).squared_norms()
     return distance

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Metric, Space
-from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask
+from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, slices
 from spark_resample.kernels.rows.draws import draw
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.topk import best_pairs, first_twins, nearest_in_cells
+
+_PROBES_AT_ONCE = 1 << 22  # each takes some tens of bytes while they are sorted by cell
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,18 @@ class Pool:
 
     def candidates(self, queries: Space, cells: Array, bound: Floats | None = None) -> tuple[Ints, Floats]:
         """Each query's k + 1 nearest among the rows that share a cell with it, since one may be itself."""
-        return nearest_in_cells(queries, cells, self.space, self.cells, self.k + 1, bound=bound)
+        found = [
+            nearest_in_cells(
+                queries[part],
+                cells[part],
+                self.space,
+                self.cells,
+                self.k + 1,
+                bound=bound if bound is None else bound[part],
+            )
+            for part in list(slices(len(cells), _PROBES_AT_ONCE // cells.shape[1])) or [slice(0)]
+        ]
+        return np.concatenate([index for index, _ in found]), np.concatenate([distance for _, distance in found])
 
     def search(self, queries: Points, cells: Array) -> Neighborhoods:
         return without_selves(Neighborhoods(queries, self.points, *self.candidates(self.metric.space(queries), cells)))

@@ -44,9 +44,12 @@ class NumpyScan:
         with np.errstate(over="ignore"):
             return (distance * self.zoom * self.zoom * (1 + self.error) + UNDERFLOW).astype(np.float32)
 
-    def _compare_part(self, rows: Ints, members: Ints) -> None:
+    def _centre_of(self, members: Ints) -> Floats:
         probe = self.pool.coordinates[members[:: max(1, len(members) // 7)]]
-        centre = np.sort(probe, axis=0)[len(probe) // 2]
+        return np.sort(probe, axis=0)[len(probe) // 2]
+
+    def _compare_part(self, rows: Ints, members: Ints) -> None:
+        centre = self._centre_of(members)
         left, member_norms = self._centred(self.pool, members, centre)
         left[:, :-2] *= -2
         left[:, -2], left[:, -1] = member_norms * (1 - self.error), 1

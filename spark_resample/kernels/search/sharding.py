@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from spark_resample import limits
-from spark_resample.kernels.rows.arrays import Array, Floats, Ints, groups, run_starts
+from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, run_starts, slices
 from spark_resample.kernels.rows.draws import choice, salt_of
 
 _POOL_SALT, _QUERY_SALT, _MERGE_SALT = (salt_of("shard", side) for side in ("pool", "query", "merge"))
+_SLACK = 1.25  # cells come whole, so a task may pass an even share by this much before it is split
+_SMALLEST_SHARE = 16  # of a task's budget: less isn't worth a further task
+
+
+def task_budget(total: float, budget: float, cores: int) -> float:
+    """How much of the total a task gets: within the budget, but less if cores would stay idle."""
+    return min(budget, max(total / cores, budget / _SMALLEST_SHARE))
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,16 @@ class Load:
     cells: Array
     rows: Floats
     row_bytes: int
+    known: Floats | float = 0  # further rows, by cell
+
+
+class Placement(NamedTuple):
+    """Some rows, each with one shard that it goes to. They are in order of shard."""
+
+    shards: Ints
+    rows: Ints
+    cells: Array  # those of the row that are in that shard
+    is_first: Mask  # true in one of each row's shards
 
 
 @dataclass(frozen=True)
@@ -31,27 +49,27 @@ class ShardPlan:
     one cell. A query's partial answers then meet in the merge shard of its first cell.
     """
 
-    region: Ints  # by cell
+    region: Array  # by cell
     pool_parts: Ints  # by region
     query_parts: Ints
-    district: Ints  # by cell
+    district: Array  # by cell
     merge_parts: Ints  # by district
 
     @classmethod
-    def fit(cls, cells: int, pool: Load, queries: Load, answer_bytes: int, pair_cost: float) -> ShardPlan:
-        pool_rows = _by_cell(pool.cells, pool.rows, cells)
-        region, pool_parts = _cut(pool_rows * pool.row_bytes, limits.SHARD_POOL_BYTES)
-        visited = np.sort(np.append(region, -1)[queries.cells], axis=1)
-        visited[:, 1:][visited[:, 1:] == visited[:, :-1]] = -1
+    def fit(cls, cells: int, pool: Load, queries: Load, answer_bytes: int, pair_cost: float, cores: int) -> ShardPlan:
+        pool_rows = _by_cell(pool.cells, pool.rows, cells, pool.known)
+        region, pool_parts = _cut(pool_rows * pool.row_bytes, limits.SHARD_POOL_BYTES, cores)
+        visited = _once_each(np.append(region, -1)[queries.cells])
         visitors = _by_cell(visited, queries.rows, len(pool_parts))
-        pairs = np.bincount(region, _by_cell(queries.cells, queries.rows, cells) * pool_rows)
+        pairs = np.bincount(region, _by_cell(queries.cells, queries.rows, cells) * pool_rows) * pair_cost
         query_parts = np.maximum(
             visitors * queries.row_bytes / limits.SHARD_QUERY_BYTES,
-            pairs * pair_cost / pool_parts / limits.SHARD_PAIRS,
+            pairs / pool_parts / task_budget(_SLACK * pairs.sum(), limits.SHARD_PAIRS, cores),
         )
         answers = np.append(pool_parts, 0)[visited].sum(axis=1)
         merge_bytes = queries.rows * (queries.row_bytes + answers * answer_bytes)
-        district, merge_parts = _cut(_by_cell(queries.cells[:, :1], merge_bytes, cells), limits.SHARD_MERGE_BYTES)
+        by_first_cell = _by_cell(queries.cells[:, :1], merge_bytes, cells)
+        district, merge_parts = _cut(by_first_cell, limits.SHARD_MERGE_BYTES, cores)
         return cls(region, pool_parts, np.ceil(query_parts).astype(np.int64), district, merge_parts)
 
     @property
@@ -67,43 +85,55 @@ class ShardPlan:
         first = np.cumsum(self.merge_parts) - self.merge_parts
         return first[district] + choice(keys, _MERGE_SALT, self.merge_parts[district])
 
-    def place_pool(self, keys: Ints, cells: Array) -> Iterator[tuple[int, Ints, Array]]:
-        """Each shard that gets pool rows, with those rows and their cells in it."""
-        for first, pool_parts, query_parts, rows, own in self._regions(cells):
-            for part, at in groups(choice(keys[rows], _POOL_SALT, pool_parts)):
-                for other in range(query_parts):
-                    yield first + part * query_parts + other, rows[at], own[at]
+    def place_pool(self, keys: Ints, cells: Array) -> Iterator[Placement]:
+        return self._place(keys, cells, as_queries=False)
 
-    def place_queries(self, keys: Ints, cells: Array) -> Iterator[tuple[int, Ints, Array]]:
-        for first, pool_parts, query_parts, rows, own in self._regions(cells):
-            for part, at in groups(choice(keys[rows], _QUERY_SALT, query_parts)):
-                for other in range(pool_parts):
-                    yield first + other * query_parts + part, rows[at], own[at]
+    def place_queries(self, keys: Ints, cells: Array) -> Iterator[Placement]:
+        return self._place(keys, cells, as_queries=True)
 
-    def _regions(self, cells: Array) -> Iterator[tuple[int, int, int, Ints, Array]]:
-        shards = self.pool_parts * self.query_parts
-        first = np.cumsum(shards) - shards
+    def _place(self, keys: Ints, cells: Array, as_queries: bool) -> Iterator[Placement]:
+        """In each of its regions, a pool row goes to one line of the grid, and a query to one column."""
         regions = np.append(self.region, -1)[cells]
-        for region, at in groups(regions.ravel()):
-            rows = at // cells.shape[1]
-            rows = rows[run_starts(rows)]
-            own = np.where(regions[rows] == region, cells[rows], np.int32(-1))
-            yield int(first[region]), int(self.pool_parts[region]), int(self.query_parts[region]), rows, own
+        rows, at = np.nonzero((visited := _once_each(regions)) >= 0)
+        region, is_first, sizes = visited[rows, at], run_starts(rows), self.pool_parts * self.query_parts
+        shard, lines, columns = (np.cumsum(sizes) - sizes)[region], self.pool_parts[region], self.query_parts[region]
+        if as_queries:
+            shard, copies, stride = shard + choice(keys[rows], _QUERY_SALT, columns), lines, columns
+        else:
+            shard, copies, stride = (
+                shard + choice(keys[rows], _POOL_SALT, lines) * columns,
+                columns,
+                np.ones_like(lines),
+            )
+        order = np.argsort(shard)
+        for copy in range(copies.max(initial=0)):
+            order = order[copies[order] > copy]
+            for at in (order[part] for part in slices(len(order), len(keys))):
+                own = np.where(regions[rows[at]] == region[at, None], cells[rows[at]], np.int32(-1))
+                yield Placement(shard[at] + copy * stride[at], rows[at], own, is_first[at] & (copy == 0))
 
 
-def _by_cell(cells: Array, weights: Floats, count: int) -> Floats:
+def _once_each(regions: Array) -> Array:
+    """Each row's distinct values, and -1 for the rest."""
+    ordered = np.sort(regions, axis=1)
+    ordered[:, 1:][ordered[:, 1:] == ordered[:, :-1]] = -1
+    return ordered
+
+
+def _by_cell(cells: Array, weights: Floats, count: int, known: Floats | float = 0) -> Floats:
     """The weight that falls in each cell. One that the sample missed still gets some."""
     used = cells >= 0
-    totals = np.bincount(cells[used], np.broadcast_to(weights[:, None], cells.shape)[used], count)
-    return np.maximum(totals, weights.mean() / 2)
+    totals = np.bincount(cells[used], np.broadcast_to(weights[:, None], cells.shape)[used], count) + known
+    return np.maximum(totals, min(weights.mean() / 2, totals.mean() / 8) or 1)
 
 
-def _cut(loads: Floats, budget: int) -> tuple[Ints, Ints]:
-    """Cut the cells into runs of like load within the budget; a cell above it gets several parts."""
-    share = loads.sum() / np.ceil(loads.sum() / budget)
-    run = np.empty(len(loads), dtype=np.int64)
+def _cut(loads: Floats, most: int, cores: int) -> tuple[Array, Ints]:
+    """Cut the cells into runs of like load within a task's budget; a cell above it gets several parts."""
+    share = loads.sum() / np.ceil(loads.sum() / task_budget(loads.sum(), most, cores))
+    budget = min(most, _SLACK * share)
+    run = np.empty(len(loads), dtype=np.int32)
     current, filled = 0, 0.0
-    for cell, load in enumerate(loads):
+    for cell, load in enumerate(loads.tolist()):
         if filled and (filled >= share or filled + load > budget):
             current, filled = current + 1, 0.0
         run[cell], filled = current, filled + load

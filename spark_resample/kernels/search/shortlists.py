@@ -55,6 +55,6 @@ class Shortlists:
         return Shortlists.of(pool, index, distance)
 
     def answer(self, queries: Points) -> Neighborhoods:
-        pool = Points(self.pool.words.copy())
+        pool = self.pool.copy()
         pool.key[:] = keys_for(pool.key)
         return without_selves(Neighborhoods(queries, pool, self.index, self.distance))

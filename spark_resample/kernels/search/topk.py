@@ -11,6 +11,7 @@ import numpy as np
 
 from spark_resample.kernels.distance.metric import Space
 from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, groups, place_in_run, run_starts
+from spark_resample.kernels.rows.numbering import shared
 from spark_resample.kernels.search.dispatch import start_scan
 from spark_resample.kernels.search.pairs import best_pairs
 
@@ -50,10 +51,8 @@ def nearest_in_cells(
 def first_twins(identity: Ints, keys: Ints, most: int) -> Mask:
     """Mark the `most` lowest keys of each identical vector: the rest can never win a tie."""
     keep = np.ones(len(keys), dtype=bool)
-    ordered = np.sort(identity)
-    crowded = ordered[most:][ordered[most:] == ordered[:-most]]
-    if len(crowded):
-        rows = np.flatnonzero(np.isin(identity, np.unique(crowded)))
+    if len(crowded := shared(identity, most)):
+        rows = np.flatnonzero(np.isin(identity, crowded))
         rows = rows[np.lexsort((keys[rows], identity[rows]))]
         keep[rows[place_in_run(run_starts(identity[rows])) >= most]] = False
     return keep

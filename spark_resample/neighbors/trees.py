@@ -1,0 +1,63 @@
+"""Fitting the leaves of cell trees: one scan draws their sample, and tasks fit the branches side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_resample import limits
+from spark_resample.frames.transport.dealing import deal_to_tasks
+from spark_resample.frames.transport.point_set import PointSet
+from spark_resample.kernels.hashing.cell_tree import CellTree, Leaves, Trunk
+from spark_resample.kernels.hashing.kmeans_lsh import nearest_centres
+from spark_resample.kernels.hashing.router import Router
+from spark_resample.kernels.rows.arrays import Floats, Ints, groups
+from spark_resample.kernels.rows.draws import draw, row_hash
+from spark_resample.kernels.rows.points import Points, RowShape
+
+
+def grow_trees(
+    pool: PointSet, router: Router, trunks: Mapping[int, Trunk], fractions: Mapping[int, float], salt: int
+) -> Iterator[tuple[int, CellTree, Floats]]:
+    """Each side's tree, with the distinct pool rows in each leaf. `router` only has to flatten the points."""
+    by_class = {c: fractions[side] for side in trunks for c in pool.sizes if side in (c, Router.ANY_CLASS)}
+    grower, drawn = _Grower(router, trunks, salt), pool.of_classes(by_class).drawn(by_class)
+    shape = RowShape(next(iter(trunks.values())).branches.shape[1])
+    rows = round(sum(pool.sizes[label] * fraction for label, fraction in by_class.items()))
+    placed = drawn.flat_map(grower.place)
+    if placed.is_local:
+        hands = placed.pipe(lambda blocks: [Points.join(list(blocks))])
+    else:
+        hands = deal_to_tasks(placed, shape, rows, _branch_of, limits.SHARD_POOL_BYTES)
+    fitted = dict(hands.flat_map(grower.fit).measuring().collect())
+    for side, trunk in trunks.items():
+        leaves = [fitted.get((side, at)) or Leaves.lone(centre) for at, centre in enumerate(trunk.branches)]
+        yield side, CellTree.of(trunk, leaves), np.concatenate([own.sample_rows for own in leaves]) / fractions[side]
+
+
+def _branch_of(rows: Points) -> Ints:
+    return rows.label << 32 | rows.score
+
+
+@dataclass(frozen=True)
+class _Grower:
+    """A sampled row travels with its side as its class, its branch as its score, and a key that its twins share."""
+
+    router: Router
+    trunks: Mapping[int, Trunk]
+    salt: int
+
+    def place(self, points: Points) -> Iterator[Points]:
+        for side, trunk in self.trunks.items():
+            for _, flat in self.router.flattened(points, side, trunk.reduction):
+                x = flat + 0.0  # so that -0.0 has the hash of 0.0
+                rows = Points.of(draw(row_hash(x), self.salt), np.full(len(x), side), x).distinct()
+                yield rows.scored(nearest_centres(rows.x, trunk.branches)[:, 0])
+
+    def fit(self, hands: Points) -> Iterator[tuple[tuple[int, int], Leaves]]:
+        for _, at in groups(np.unique(_branch_of(hands), return_inverse=True)[1]):
+            rows = hands[at].distinct()
+            side, branch = int(rows.label[0]), int(rows.score[0])
+            yield (side, branch), Leaves.fit(rows.x, self.trunks[side].branches[branch], self.salt)

@@ -1,0 +1,105 @@
+"""Sparse rows against the same rows spelt out."""
+
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.spatial.distance import cdist
+
+from spark_resample import limits
+from spark_resample.frames.transport.packets import pack, unpack
+from spark_resample.kernels.distance.metric import Metric, Slot, Space
+from spark_resample.kernels.rows.points import Points, RowShape, in_chunks
+from spark_resample.kernels.rows.sparse import SparseRows
+from spark_resample.kernels.search import sparse_scan
+from spark_resample.kernels.search.topk import nearest, nearest_in_cells
+from tests.kernels.brute_force import SHAPES, brute, random_cells, share_a_cell
+
+SLOTS = np.sort(np.random.default_rng(0).choice(limits.MAX_SPARSE_SLOTS, 60, replace=False))
+
+
+def thinned(rng, x):
+    """Some slots are in most rows and most in few, as words are. Some rows are empty."""
+    return x * (rng.random(x.shape) < 1 / (1 + np.arange(x.shape[1]))) * (rng.random((len(x), 1)) < 0.95)
+
+
+def spelt(sparse):
+    x = np.zeros((len(sparse), len(SLOTS)))
+    x[sparse.owners, np.searchsorted(SLOTS, sparse.slots)] = sparse.values
+    return x
+
+
+def points_of(x, dense=2):
+    return Points(
+        Points.of(np.arange(len(x)), np.zeros(len(x), int), x[:, :dense]).words,
+        SparseRows.of_dense(x[:, dense:], SLOTS),
+    )
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("seed", range(4))
+def test_the_nearest_are_those_of_brute_force(shape, seed, monkeypatch):
+    monkeypatch.setattr(sparse_scan, "_TILE_MEMBERS", 90)
+    monkeypatch.setattr(sparse_scan, "_TILE_QUERIES", 16)
+    rng = np.random.default_rng(seed)
+    x, k = thinned(rng, SHAPES[shape](rng, 340, 60)), [1, 3, 11, 40][seed]
+    codes, penalty = rng.integers(0, 2, (340, seed % 2)), np.full(340, np.abs(x).mean() ** 2)
+    # With no dense column before them, the squares are added in one order either way.
+    ours, theirs = Space(x[:, :0], codes[:, :0], penalty, SparseRows.of_dense(x, SLOTS)), Space.plain(x)
+    cells = random_cells(rng, 40, 4, 2), random_cells(rng, 300, 4, 1)
+    np.testing.assert_equal(nearest(ours[:40], ours[40:], k), brute(theirs[:40], theirs[40:], k))
+    found = nearest_in_cells(ours[:40], cells[0], ours[40:], cells[1], k)
+    np.testing.assert_equal(found, brute(theirs[:40], theirs[40:], k, share_a_cell(*cells)))
+    mixed, whole = Space(x[:, :2], codes, penalty, SparseRows.of_dense(x[:, 2:], SLOTS)), Space(x, codes, penalty)
+    distances = nearest(mixed[:40], mixed[40:], k)[1], brute(whole[:40], whole[40:], k)[1]
+    np.testing.assert_allclose(*distances, rtol=1e-12, atol=1e-300)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_cosine_is_half_the_squared_distance_and_a_zero_row_is_nobodys_friend(is_sparse):
+    rng = np.random.default_rng(0)
+    x = thinned(rng, rng.normal(size=(200, 62))) * 10.0 ** rng.integers(-5, 5, (200, 1))
+    x[:4] = 0
+    points = points_of(x, 2) if is_sparse else Points.of(np.arange(200), np.zeros(200, int), x)
+    space = Metric.fit([Slot("x")] * points.x.shape[1], points, None, 1, is_cosine=True).space(points)
+    is_zero, expected = ~x.any(axis=1), np.nan_to_num(cdist(x, x, "cosine"), nan=1)
+    expected[np.ix_(is_zero, is_zero)] = 0
+    np.testing.assert_allclose(nearest(space, space, 200)[1] / 2, np.sort(expected, axis=1), atol=1e-12)
+
+
+def test_rows_survive_selection_chunks_and_packets(monkeypatch):
+    monkeypatch.setattr(limits, "BATCH_ROW_BYTES", 400)
+    rng = np.random.default_rng(0)
+    x = thinned(rng, rng.normal(size=(300, 62)))
+    points = points_of(x)
+    for rows in (rng.integers(300, size=500), rng.random(300) < 0.5, slice(7, 90), slice(9, 3), slice(None, None, 3)):
+        np.testing.assert_equal(spelt(points[rows].sparse), x[rows, 2:])
+    chunks = list(in_chunks([points[:100], points[:0], points[100:]], 20_000))
+    assert len(chunks) > 10 and (Points.join(chunks).hashes() == points.hashes()).all()
+    firsts, packets = pack(points, runs := np.arange(300) // 37)
+    batch, sizes = pa.RecordBatch.from_pydict(packets), np.diff(firsts, append=300)
+    assert (runs[firsts] == runs[firsts + sizes - 1]).all() and max(map(len, batch["entries"].to_pylist())) < 700
+    back = unpack(batch.take(rng.permutation(len(batch))), RowShape(2, 5)).in_key_order()
+    np.testing.assert_equal(np.hstack([back.x, spelt(back.sparse)]), x)
+
+
+def test_a_billion_slots_cost_no_memory():
+    rng = np.random.default_rng(0)
+    points = points_of(thinned(rng, rng.normal(size=(300, 62))))
+    metric = Metric.fit([Slot("x")] * 2, points, None, 1, is_cosine=True)
+    nearest(metric.space(points[:2]), metric.space(points[:2]), 1)  # importing allocates too
+    tracemalloc.start()
+    try:
+        nearest(metric.space(points), metric.space(points), 5), metric.flatten(points, 1.0)
+        assert tracemalloc.get_traced_memory()[1] < 8 * limits.MIB
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_sketch_keeps_distances_roughly():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 60))
+    sketch = SparseRows.of_dense(x, SLOTS).sketch()
+    ratios = cdist(sketch[:50], sketch[50:]) / cdist(x[:50], x[50:])
+    assert abs(ratios.mean() - 1) < 0.05 and ratios.std() < 0.1
