@@ -100,7 +100,7 @@ def test_a_tree_that_tasks_fit_gives_the_drivers_rows_and_its_recall(spark, monk
         with sampler.run(df) as result:
             found.append(sorted(result.data.where("is_synthetic").select("seed_id", "neighbor_id", "f0").collect()))
         first = result.report.searches[0]
-        assert first["route"] == route and first["cells"] > 100  # the sample would allow 30
+        assert first["route"] == route and first["cells"] > 2 * 600 // 16  # the sample has 600 rows at most
         as_if_large()
         for name in ("CHUNK_BYTES", "SHARD_POOL_BYTES", "SHARD_QUERY_BYTES", "SHARD_MERGE_BYTES", "TASK_OUTPUT_BYTES"):
             monkeypatch.setattr(limits, name, 2 * limits.MIB)

@@ -61,6 +61,14 @@ def groups(values: Array) -> Iterator[tuple[int, Ints]]:
         yield int(present[start]), positions[start:stop]
 
 
+def positions(ordered: Ints, values: Ints) -> Ints:
+    """`np.searchsorted`, which misses the cache far less often if the values come in rising order."""
+    order = np.argsort(values)
+    found = np.empty(len(values), dtype=np.int64)
+    found[order] = np.searchsorted(np.ascontiguousarray(ordered), values[order])
+    return found
+
+
 def weighted_slices(weights: Array, budget: float) -> Iterator[slice]:
     """Cover the items with slices of like weight, which passes the budget by less than one item's."""
     before = np.cumsum(weights) - weights

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Metric, Space
-from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, slices
+from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, positions, slices
 from spark_resample.kernels.rows.draws import draw
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.topk import best_pairs, first_twins, nearest_in_cells
@@ -140,14 +140,6 @@ def merge_edges(queries: Points, pool: Points, edges: Ints) -> Neighborhoods:
     queries, pool, k = queries.distinct(), pool.distinct(), edges.shape[1] // 2
     distance = edges[:, 1 + k :].view(np.float64)
     real = np.isfinite(distance)
-    query = np.repeat(_positions(queries.key, edges[:, 0]), real.sum(axis=1))
-    member = _positions(pool.key, edges[:, 1 : 1 + k][real])
+    query = np.repeat(positions(queries.key, edges[:, 0]), real.sum(axis=1))
+    member = positions(pool.key, edges[:, 1 : 1 + k][real])
     return Neighborhoods(queries, pool, *best_pairs(query, member, distance[real], len(queries), k))
-
-
-def _positions(ordered: Ints, keys: Ints) -> Ints:
-    # A binary search for keys in rising order misses the cache far less often.
-    order = np.argsort(keys)
-    positions = np.empty(len(keys), dtype=np.int64)
-    positions[order] = np.searchsorted(np.ascontiguousarray(ordered), keys[order])
-    return positions

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Space
-from spark_resample.kernels.rows.arrays import Array, Ints, weighted_slices
+from spark_resample.kernels.rows.arrays import Array, Ints, positions, weighted_slices
 from spark_resample.kernels.rows.sparse import SparseRows
 from spark_resample.kernels.search.numpy_scan import NumpyScan
 
-_COMMON_SHARE = 1 / 16  # from this share of the rows on, a slot costs less in the GEMM
+_COMMON_SHARE = 1 / 32  # from this share of the rows on, a slot costs less in the GEMM
 _MOST_COMMON = 1024
-_TILE_MEMBERS, _TILE_QUERIES = 4096, 256
+_TILE_MEMBERS, _TILE_QUERIES = 8192, 512
 _TILE_VALUES = 1 << 20
 
 
@@ -39,23 +39,23 @@ class SparseScan(NumpyScan):
             """The dense columns with two spare ones, the rare slots, and the squared norms."""
             own = SparseRows.of(own.counts, number[places], own.values * self.zoom)
             padded, norms = self._centred(space, at, centre)
-            dense = own.keeping(own.slots < common).matrix(common).toarray().astype(np.float32)
-            rare = own.keeping(own.slots >= common).matrix(len(slots)).astype(np.float32)
+            dense = own.keeping(own.slots < common).matrix(common, np.float32).toarray()
+            rare = own.keeping(own.slots >= common).matrix(len(slots), np.float32)
             return np.hstack([dense, padded]), rare, norms + own.squared_norms().astype(np.float32)
 
         left, their_rare, their_norms = parted(self.pool, members, theirs, place)
         left[:, :-2] *= -2
         left[:, -2], left[:, -1] = their_norms * (1 - self.error), 1
-        by_slot = (their_rare.T * np.float32(-2)).tocsr()
+        their_rare *= np.float32(-2)
         for part in self._tiles(self.queries, rows, _TILE_QUERIES):
             ours = _sparse(self.queries)[rows[part]]
-            places = np.searchsorted(slots, ours.slots)
+            places = positions(slots, ours.slots)
             places[slots[places] != ours.slots] = len(slots) - 1
             right, our_rare, norms = parted(self.queries, rows[part], ours, places)
             right[:, -2], right[:, -1] = 1, norms * (1 - self.error)
-            lower = (our_rare @ by_slot).toarray()
-            lower += right @ left.T
-            self._shortlist(np.ascontiguousarray(lower.T), rows[part], members, norms)
+            lower = (their_rare @ our_rare.T.tocsr()).toarray()
+            lower += left @ right.T
+            self._shortlist(lower, rows[part], members, norms)
 
     def _tiles(self, space: Space, at: Ints, most: int) -> Iterator[slice]:
         starts = _sparse(space).starts
