@@ -1,5 +1,6 @@
 PYTHON ?= python3
 FLOOR_PYTHON ?= $(PYTHON)
+CONDA ?= micromamba
 BIN := .venv/bin
 FLOOR := .venv-floor/bin
 
@@ -9,10 +10,11 @@ FLOOR_SPARK := 3.5.7
 FLOOR_PACKAGES := 'pyspark[connect]==$(FLOOR_SPARK)' 'numpy==1.23.*' 'pandas==1.5.*' 'pyarrow==14.*' \
 	'scikit-learn==1.3.*' 'scipy==1.9.*' 'threadpoolctl==3.5.*' 'matplotlib==3.7.*' 'imbalanced-learn<0.13' \
 	pytest psutil setuptools wheel
-JARS := io.delta:delta-spark_2.12:3.3.2 io.delta:delta-storage:3.3.2 \
-	org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.10.0 org.apache.spark:spark-connect_2.12:$(FLOOR_SPARK)
+# The newest Sparks that Iceberg and Delta have a release for. tests/connectors/pom.xml has the releases.
+ICEBERG_SPARK := 4.1
+DELTA_SPARK := 4.2
 
-PLATFORMS := test-lakehouse test-connect test-cluster test-floor-connect
+PLATFORMS := test-lakehouse test-delta test-iceberg test-s3 test-connect test-cluster test-floor-connect
 
 .PHONY: demo test test-thorough test-slow test-platforms $(PLATFORMS) digests lint bench zip
 
@@ -32,13 +34,22 @@ test-slow: .venv/.dev
 # They share nothing but the recorded digests, so `make --jobs=2 test-platforms` runs two at a time.
 test-platforms: $(PLATFORMS)
 
-test-lakehouse: .venv-floor/.dev .jars/.fetched
+test-lakehouse: .venv-floor/.dev .jars/lakehouse-3.5/.fetched
 	$(FLOOR)/pytest -m 'portable or lakehouse or kernel' --spark=lakehouse
+
+test-delta: .venv-spark-$(DELTA_SPARK)/.dev .jars/lakehouse-$(DELTA_SPARK)/.fetched
+	$(<D)/bin/pytest -m delta --spark=lakehouse
+
+test-iceberg: .venv-spark-$(ICEBERG_SPARK)/.dev .jars/lakehouse-$(ICEBERG_SPARK)/.fetched
+	$(<D)/bin/pytest -m iceberg --spark=lakehouse
+
+test-s3: .venv-spark-$(DELTA_SPARK)/.dev .jars/lakehouse-$(DELTA_SPARK)/.fetched .jars/s3/.fetched .minio/bin/minio
+	$(<D)/bin/pytest -m s3 --spark=s3
 
 test-connect: .venv/.dev
 	$(BIN)/pytest -m 'portable or serverless' --spark=connect
 
-test-floor-connect: .venv-floor/.dev .jars/.fetched
+test-floor-connect: .venv-floor/.dev .jars/connect-3.5/.fetched
 	$(FLOOR)/pytest -m 'portable and narrow' --spark=connect tests/suite
 
 test-cluster: .venv/.dev
@@ -79,6 +90,19 @@ zip: .venv/.demo
 	$(FLOOR)/pip install --quiet --no-deps $(DATA_PACKAGES)
 	touch $@
 
-.jars/.fetched:
-	for jar in $(JARS); do mvn --quiet --batch-mode dependency:copy -Dartifact=$$jar -DoutputDirectory=.jars || exit; done
+.venv-spark-%/.dev: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'pyspark==$*.*' --editable '.[test]'
+	$(@D)/bin/pip install --quiet --no-deps $(DATA_PACKAGES)
 	touch $@
+
+# Spark has its own of the groups that are left out.
+.jars/%/.fetched: tests/connectors/pom.xml
+	rm -rf $(@D)
+	mvn --quiet --batch-mode --file $< --activate-profiles $* dependency:copy-dependencies -DincludeScope=runtime \
+		-DoutputDirectory=$(CURDIR)/$(@D) -DexcludeGroupIds=org.scala-lang,org.slf4j,com.fasterxml.jackson.core \
+		-DexcludeArtifactIds=hadoop-client-api,hadoop-client-runtime
+	touch $@
+
+.minio/bin/minio:
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.minio --override-channels --channel conda-forge minio-server

@@ -6,11 +6,10 @@ import pytest
 
 from spark_resample import limits
 from spark_resample.cli.main import main
+from tests.servers import HOST, JAVA_OPTIONS, minio
 
-PLATFORMS = ("classic", "connect", "lakehouse")
+PLATFORMS = ("classic", "connect", "lakehouse", "s3")
 ROOT = Path(__file__).parent.parent
-# Short queries never repay the optimising compiler, which would take one of the cores.
-JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseParallelGC"
 
 
 def pytest_configure():
@@ -18,7 +17,7 @@ def pytest_configure():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--spark", choices=PLATFORMS, default="classic", help="lakehouse has Delta, Iceberg and Hive")
+    parser.addoption("--spark", choices=PLATFORMS, default="classic", help="lakehouse has Hive and the connectors")
     parser.addoption("--write-digests", action="store_true", help="take each sampler's rows as the right ones")
 
 
@@ -27,10 +26,15 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "kernels" and not item.get_closest_marker("slow"):
             item.add_marker("kernel")
+        kind = getattr(item, "callspec", None) and item.callspec.params.get("kind")
+        if kind in ("delta", "iceberg") and item.get_closest_marker("lakehouse"):
+            item.add_marker(kind)
 
 
-def _jars(*patterns):
-    return ",".join(str(next((ROOT / ".jars").glob(pattern + ".jar"))) for pattern in patterns)
+def jars(folder):
+    found = sorted((ROOT / ".jars" / folder).glob("*.jar"))
+    assert found, f"run `make .jars/{folder}/.fetched`"
+    return ",".join(map(str, found))
 
 
 def refuse_caching(monkeypatch, frame_class):
@@ -47,7 +51,51 @@ def platform(request):
 
 
 @pytest.fixture(scope="session")
-def spark(platform, tmp_path_factory):
+def s3_server(tmp_path_factory):
+    with minio(ROOT / ".minio/bin/minio", tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+def lakehouse_settings(line, folder):
+    """Spark 3.5 has both connectors, and each newer line one of them."""
+    connectors = jars(f"lakehouse-{line}")
+    settings = {
+        "spark.jars": connectors,
+        "spark.sql.catalogImplementation": "hive",
+        "spark.hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
+        "spark.driver.extraJavaOptions": f"-Dderby.stream.error.file={folder}/derby.log",
+    }
+    if "delta-spark" in connectors:
+        settings |= {
+            "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+            "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+            "spark.databricks.delta.snapshotPartitions": "1",
+        }
+    if "iceberg-spark" in connectors:
+        settings |= {
+            "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
+            "spark.sql.catalog.lake.type": "hadoop",
+            "spark.sql.catalog.lake.warehouse": str(folder / "lake"),
+        }
+    return settings
+
+
+def s3_settings(server):
+    settings = {
+        "endpoint": f"http://{HOST}:{server.port}",
+        "endpoint.region": "us-east-1",
+        "path.style.access": "true",
+        "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+        "access.key": server.key,
+        "secret.key": server.secret,
+    }
+    # On the class path, since Spark would copy each of its `spark.jars`, and the SDK is large.
+    on_class_path = {"spark.driver.extraClassPath": jars("s3").replace(",", os.pathsep)}
+    return on_class_path | {f"spark.hadoop.fs.s3a.{name}": value for name, value in settings.items()}
+
+
+@pytest.fixture(scope="session")
+def spark(request, platform, tmp_path_factory):
     import pyspark
     from pyspark.sql import SparkSession
 
@@ -64,21 +112,12 @@ def spark(platform, tmp_path_factory):
         "spark.ui.showConsoleProgress": "false",
     }
     is_connect = platform == "connect"
-    if platform == "lakehouse":
-        settings |= {
-            "spark.jars": _jars("delta-spark*", "delta-storage*", "iceberg-*"),
-            "spark.sql.catalogImplementation": "hive",
-            "spark.hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
-            "spark.driver.extraJavaOptions": f"-Dderby.stream.error.file={tmp_path_factory.mktemp('derby')}/log",
-            "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
-            "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-            "spark.databricks.delta.snapshotPartitions": "1",
-            "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
-            "spark.sql.catalog.lake.type": "hadoop",
-            "spark.sql.catalog.lake.warehouse": str(tmp_path_factory.mktemp("lake")),
-        }
-    elif is_connect and pyspark.__version__.startswith("3."):
-        settings["spark.jars"] = _jars("spark-connect*")
+    if platform in ("lakehouse", "s3"):
+        settings |= lakehouse_settings(pyspark.__version__[:3], tmp_path_factory.mktemp("lakehouse"))
+    if platform == "s3":
+        settings |= s3_settings(request.getfixturevalue("s3_server"))
+    if is_connect and pyspark.__version__.startswith("3."):
+        settings["spark.jars"] = jars("connect-3.5")
     builder = SparkSession.builder.config(map=settings)
     session = (builder.remote("local[2]") if is_connect else builder.master("local[2]")).getOrCreate()
     yield session

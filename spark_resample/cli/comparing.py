@@ -7,7 +7,6 @@ import json
 import logging
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -24,7 +23,8 @@ from spark_resample.cli.flags import COMPARE_FLAGS, COMPARE_SHARED
 from spark_resample.cli.job import Settings
 from spark_resample.cli.methods import arguments_of, build_sampler, make_estimator, names, sampler_class, scalar
 from spark_resample.cli.reading import read_input
-from spark_resample.cli.resampling import check_report_path, check_side_files, wants_page
+from spark_resample.cli.report_file import check_report_name, report_path, wants_page
+from spark_resample.cli.resampling import check_side_files
 from spark_resample.cli.session import spark_session
 from spark_resample.errors import ResampleError, ResampleWarning
 from spark_resample.frames.platform.staging import Staging
@@ -54,7 +54,7 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
         if inspect.isclass(kind := getattr(classification, name)) and issubclass(kind, Estimator)
     }
     classifier = make_estimator(own["classifier"], classifiers, "pyspark.ml")
-    check_report_path(settings)
+    check_report_name(settings)
     log.info("Starting Spark")
     staging = common.getOrDefault("staging")
     with spark_session(settings, [staging]) as spark, warnings.catch_warnings(record=True) as warned:
@@ -62,7 +62,8 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
         log.info("Reading %s", settings.input)
         (request,) = common._column_requests()
         source = read_input(spark, settings, [request])
-        check_side_files(settings, [staging], source, None)
+        report_file = report_path(spark, settings)
+        check_side_files(report_file, [staging], source, None)
         data = source.data
         model = _model(common._table(data, Staging("none"), ids_may_be_null=False), own["fold_col"], classifier())
         table = compare(
@@ -75,10 +76,10 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
             staging=staging,
             random_state=common.getOrDefault("random_state"),
         )
+        if report_file:
+            report_file.write_text(_report(table, settings))
     for message in dict.fromkeys(str(w.message) for w in warned if w.category is ResampleWarning):
         log.warning("%s", message)
-    if settings.report:
-        Path(settings.report).write_text(_report(table, settings), encoding="utf-8")
     cells = {name: table[name].map("{:.3f}".format) + table[f"{name}_std"].map(" ± {:.3f}".format) for name in SCORES}
     shown = pd.DataFrame(cells).replace(" ± nan|nan", "", regex=True).assign(seconds=table["seconds"].round(1))
     return shown.rename_axis(None).to_string(na_rep="")

@@ -55,7 +55,7 @@ class Settings:
     mode: str = _setting("if the output exists (default: error)", "error", choices=("error", "overwrite", "append"))
     partition_by: list[str] = _setting("columns to partition the output by", kind=list)
     write_option: dict[str, str] = _setting("an option of Spark's writer; repeatable", kind=dict)
-    report: str | None = _setting("write the report to this local .json or .html file")
+    report: str | None = _setting("write the report to this .json or .html file: a local path, or a URI such as s3a://")
     dry_run: bool = _setting("show the counts before and after, and write no table", False, kind=bool)
     master: str | None = _setting("a Spark master or an sc:// address (default: local Spark)")
     packages: list[str] = _setting("Maven coordinates of connectors", kind=list)

@@ -85,8 +85,7 @@ def iceberg_partition_sources(place: Location) -> list[str]:
 
 def describe_delta(place: Location, part: str) -> Any:
     """The first row of ``DESCRIBE HISTORY`` or ``DESCRIBE DETAIL``."""
-    # Delta's parser takes no parameters. A table's name has already passed Spark's own, as an identifier.
-    name = place.table or f"delta.{quoted(place.absolute)}"
+    name = place.sql_name if place.table else f"delta.{quoted(place.absolute)}"
     return place.spark.sql(f"DESCRIBE {part} {name}" + " LIMIT 1" * (part == "HISTORY")).collect()[0]
 
 

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_resample.cli.addresses import Address
 from spark_resample.cli.storage import StoredPath, input_files, qualified, resolve
-from spark_resample.frames.schema.columns import quoted
+from spark_resample.frames.schema.columns import quoted, quoted_table
 
 _SUFFIXES = {
     ".csv": "csv",
@@ -46,12 +46,16 @@ class Location:
     def table(self) -> str | None:
         return table_name(self.text)
 
+    @property
+    def sql_name(self) -> str:
+        return quoted_table(self.table or "")
+
     @cached_property
     def details(self) -> dict[str, str] | None:
         """What the catalog says of the table; None for a path, or for a table that doesn't exist."""
         if not self.table or not self.spark.catalog.tableExists(self.table):
             return None
-        rows = self.spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": self.table}).collect()
+        rows = self.spark.sql(f"DESCRIBE TABLE EXTENDED {self.sql_name}").collect()
         # The columns come first, and may have any name.
         return {row[0]: row[1] for row in dropwhile(lambda row: not row[0].startswith("# Detailed"), rows)}
 
@@ -94,7 +98,7 @@ class Location:
             name, value = map(unquote, folder.split("=", 1))
             return "{} = '{}'".format(quoted(name), value.replace("\\", "\\\\").replace("'", "\\'"))
 
-        rows = self.spark.sql("SHOW PARTITIONS IDENTIFIER(:name)", {"name": self.table}).collect()
+        rows = self.spark.sql(f"SHOW PARTITIONS {self.sql_name}").collect()
         return [", ".join(map(equality, folders.split("/"))) for (folders,) in rows]
 
     def holdings(self, rows: DataFrame) -> list[Address]:
@@ -102,7 +106,6 @@ class Location:
         found = input_files(rows)
         if self.provider == "hive" and found == [self.address] and self.partitioning():
             for spec in self.partitions():
-                text = f"DESCRIBE TABLE EXTENDED IDENTIFIER(:name) PARTITION ({spec})"
-                lines = self.spark.sql(text, {"name": self.table}).collect()
+                lines = self.spark.sql(f"DESCRIBE TABLE EXTENDED {self.sql_name} PARTITION ({spec})").collect()
                 found += [qualified(self.spark, line[1]) for line in lines if line[0] == "Location" and "/" in line[1]]
         return found

@@ -51,7 +51,9 @@ def _cause(failure: Exception) -> str:
     message = causes[-1] if causes else text.strip().partition("\n")[0] or type(failure).__name__
     # The deepest message is often Parquet's own, which doesn't know the file.
     file = re.search(r"(?:reading file|footer for file:) (?:\w*FileStatus\{path=)?(\w+:/.*?)(?:;|\.?\s|\.?$)", text)
-    named = f"{file[1]} can't be read: " if file else ""
+    # Nor does a store's own message say which of the job's places it means.
+    place = re.search(r"Exception: `?(\w+://[^\s']*[^\s':])", text)
+    named = f"{file[1]} can't be read: " if file else f"{place[1]}: " if place and place[1] not in message else ""
     return f"{named}{message[:600]} (--verbose shows the whole trace)"
 
 

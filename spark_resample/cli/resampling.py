@@ -5,20 +5,17 @@ import logging
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from importlib import import_module
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from spark_resample.base.report import Report
-from spark_resample.cli.addresses import Address
 from spark_resample.cli.fitting import Shape
-from spark_resample.cli.job import Job, Settings
+from spark_resample.cli.job import Job
 from spark_resample.cli.locations import table_name
 from spark_resample.cli.output import Output
 from spark_resample.cli.reading import Input, read_input
+from spark_resample.cli.report_file import check_report_name, pages, report_path, wants_page
 from spark_resample.cli.session import spark_session
-from spark_resample.cli.storage import LocalPath, qualified, resolve
+from spark_resample.cli.storage import StoredPath, qualified, resolve
 from spark_resample.cli.writing import write
 from spark_resample.combine.chain import Chain
 from spark_resample.errors import ResampleError
@@ -35,7 +32,7 @@ def run_job(job: Job) -> Report:
             raise ResampleError(f"The job has no {name}. Add the key, or give --{name}.")
     if table_name(settings.input) and settings.input.lower() == settings.output.lower():
         raise ResampleError(f"The output {settings.output} is the input. Choose a separate table.")
-    check_report_path(settings)
+    check_report_name(settings)
     scratch = {step._arguments()["staging"] for step in job.steps}
     log.info("Starting Spark")
     with spark_session(settings, scratch) as spark:
@@ -46,7 +43,8 @@ def run_job(job: Job) -> Report:
         output = Output.prepare(
             settings, source, Shape.of(source.data.schema, list(zip(requests, adds_rows, strict=True)))
         )
-        check_side_files(settings, scratch, source, output)
+        report_file = report_path(spark, settings)
+        check_side_files(report_file, scratch, source, output)
         pictures: dict[str, Any] = {}
         if settings.dry_run:
             report = sampler.plan(source.data)
@@ -59,48 +57,27 @@ def run_job(job: Job) -> Report:
                 writing = round(time.perf_counter() - start, 3)
                 if wants_page(settings):
                     log.info("Drawing the rows")
-                    pictures = _pages().run_pictures(source.data, result)
+                    pictures = pages().run_pictures(source.data, result)
             seconds, warnings = result.report.seconds | {"writing": writing}, result.report.warnings + warnings
             report = replace(result.report, seconds=seconds, warnings=warnings)
-    if source.snapshot is not None:
-        report = replace(report, details=report.details | {"input_snapshot": source.snapshot})
-    if settings.report:
-        text = _pages().run_page(report, pictures) if wants_page(settings) else json.dumps(report.to_dict(), indent=2)
-        Path(settings.report).write_text(text + "\n", encoding="utf-8")
+        if source.snapshot is not None:
+            report = replace(report, details=report.details | {"input_snapshot": source.snapshot})
+        if report_file:
+            text = (
+                pages().run_page(report, pictures) if wants_page(settings) else json.dumps(report.to_dict(), indent=2)
+            )
+            report_file.write_text(text + "\n")
     return report
 
 
-def wants_page(settings: Settings) -> bool:
-    return (settings.report or "").lower().endswith(".html")
-
-
-def _pages() -> ModuleType:
-    """Imported on demand, because matplotlib is an extra."""
-    return import_module("spark_resample.plots.page")
-
-
-def check_side_files(settings: Settings, scratch: Iterable[str], source: Input, output: Output | None) -> None:
+def check_side_files(report: StoredPath | None, scratch: Iterable[str], source: Input, output: Output | None) -> None:
     """The report and the staged results must not end up among the input's or the output's files."""
     spark = source.place.spark
     # Each run stages in folders of its own, so the scratch folder may well hold the input and the output.
     places = {f"staging {p}": resolve(spark, qualified(spark, p) / "spark_resample_") for p in scratch if "/" in p}
-    if settings.report:
-        places[f"report {settings.report}"] = LocalPath(spark, Address.of(f"file:{Path(settings.report).resolve()}"))
+    if report:
+        places[f"report {report}"] = report
     for subject, path in places.items():
         source.refuse_overlap(path, subject)
         if output and output.path and output.path.address.overlaps(path.address):
             raise ResampleError(f"The {subject} lies inside {output.place}. Choose a separate place.")
-
-
-def check_report_path(settings: Settings) -> None:
-    if not settings.report:
-        return
-    path = Path(settings.report)
-    if path.suffix.lower() not in (".json", ".html"):
-        raise ResampleError(f"--report must end in .json or .html, unlike {path}.")
-    if wants_page(settings):
-        _pages()
-    if not path.parent.is_dir():
-        raise ResampleError(f"--report needs an existing local folder, and {path.parent} is none.")
-    if path.exists() and settings.mode == "error":
-        raise ResampleError(f"The report {path} exists. Give another, or --mode overwrite.")

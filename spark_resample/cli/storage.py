@@ -9,7 +9,7 @@ import stat
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -19,6 +19,7 @@ from uuid import uuid4
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from spark_resample.cli.addresses import Address
 from spark_resample.frames.platform.session import hadoop_path, is_connect
@@ -64,6 +65,9 @@ class StoredPath(ABC):
     def entries(self) -> Iterator[Entry]:
         """What this folder holds, if it is one."""
 
+    @abstractmethod
+    def write_text(self, text: str) -> None: ...
+
     def is_writable(self) -> bool:
         return True
 
@@ -102,6 +106,9 @@ class LocalPath(MovablePath):
     def entries(self) -> Iterator[Entry]:
         for child in sorted(self._path.iterdir()) if self._path.is_dir() else ():
             yield Entry(child.name, (self / child.name).stamp())
+
+    def write_text(self, text: str) -> None:
+        self._path.write_text(text, encoding="utf-8")
 
     def is_writable(self) -> bool:
         # Root may write anywhere, but a folder that nobody may write to was meant to stay.
@@ -144,6 +151,10 @@ class HadoopPath(MovablePath):
     def entries(self) -> Iterator[Entry]:
         for status in self._call("listStatus") if self._call("isDirectory") else ():
             yield Entry(status.getPath().getName(), self._stamp(status))
+
+    def write_text(self, text: str) -> None:
+        with closing(self._call("create", True)) as stream:
+            stream.write(text.encode())
 
     def is_writable(self) -> bool:
         rights = self._call("getFileStatus").getPermission()
@@ -190,6 +201,11 @@ class ServerPath(StoredPath):
     def entries(self) -> Iterator[Entry]:
         found = {parts[0]: stamp if len(parts) == 1 else None for parts, stamp in self._stamps.items() if parts}
         return (Entry(*entry) for entry in sorted(found.items()))
+
+    def write_text(self, text: str) -> None:
+        """Spark's writers make only folders, so the text is the one file in a folder of this name."""
+        lines = self.spark.range(0, 1, 1, 1).select(F.lit(text.removesuffix("\n")))
+        lines.write.mode("overwrite").option("compression", "none").text(str(self))
 
     @property
     def _stamps(self) -> dict[tuple[str, ...], Stamp]:

@@ -21,7 +21,7 @@ from spark_resample.cli.lakehouse import describe_delta
 from spark_resample.cli.output import OVERWRITE_MODE, Output
 from spark_resample.cli.storage import MovablePath, StoredPath, qualified, resolve
 from spark_resample.frames.platform.session import delete_folder, drop_table, wait_for_tasks
-from spark_resample.frames.schema.columns import Names, quoted
+from spark_resample.frames.schema.columns import Names, quoted, quoted_table
 
 log = logging.getLogger("spark_resample")
 
@@ -224,7 +224,7 @@ def _overwrite_table(data: DataFrame, output: Output, table: str) -> None:
         with _naming_on_failure(f"the table {spare}"):
             if output.format == "hive" and output.partition_by and not output.is_dynamic:
                 for spec in output.place.partitions():  # every overwrite of a Hive table is dynamic
-                    spark.sql(f"ALTER TABLE IDENTIFIER(:name) DROP PARTITION ({spec})", {"name": table})
+                    spark.sql(f"ALTER TABLE {quoted_table(table)} DROP PARTITION ({spec})")
             spark.table(spare).select(*map(quoted, spark.table(table).columns)).write.insertInto(table, overwrite=True)
     drop_table(spark, spare)
 

@@ -33,6 +33,7 @@ _FEWEST_TRIAL_QUERIES = 32
 # Up to here, exact search is done before LSH could be calibrated.
 _EXACT_PAIRS = 1_000_000_000
 _EXACT_QUERIES = 1_500
+_GUESSED_QUERIES = 250_000  # more are seldom copied to the pool, and then a guess spares no scan
 _TREE_GAIN = 2  # a tree takes one more scan, which so many times the cells repay
 
 
@@ -79,7 +80,7 @@ class Calibration:
         trial_bytes = min(len(self._sides) * _FEWEST_TRIAL_QUERIES * (self.k + 1), pool) * self.pool.shape.bytes
         if self.method == "exact" or (self.method == "auto" and is_cheap) or trial_bytes > limits.TRIAL_BYTES:
             return self.exact
-        if pool < 2 * queries or self._leaves:
+        if queries > min(pool / 2, _GUESSED_QUERIES) or self._leaves:
             return None
         return self._fitted({side: self._trial_in_sample(side, rows) for side, rows in self._asked()})
 

@@ -8,6 +8,7 @@ from spark_resample import ResampleError
 from spark_resample.cli.flags import parse_flags
 from spark_resample.cli.job import Job
 from spark_resample.cli.methods import METHODS, sampler_class
+from spark_resample.frames.schema.columns import quoted_table
 
 
 @pytest.fixture
@@ -74,3 +75,17 @@ def test_the_help_of_run_stays_short(capsys, monkeypatch):
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert lines[:2] == ["usage: spark-resample run JOB.yaml [flags]", ""] and len(lines) < 100
     assert {"--random-state X What every random choice follows from.", "--n-clusters X sbc"} <= set(lines)
+
+
+@pytest.mark.parametrize(
+    ("name", "sql"),
+    [
+        ("main.db.t", "`main`.`db`.`t`"),
+        ("`a.b`.`it``s` . 金额", "`a.b`.`it``s`.`金额`"),
+        ("delta.`/lake/a b`", "`delta`.`/lake/a b`"),
+        ("t; DROP TABLE u --", "`t; DROP TABLE u --`"),
+        ("t` PURGE", "`t`.`PURGE`"),
+    ],
+)
+def test_a_tables_name_stays_a_name_in_sql(name, sql):
+    assert quoted_table(name) == sql

@@ -91,6 +91,7 @@ def test_there_and_back(spark, command, refused, rows, tmp_path, kind, by_name):
         )
 
 
+@pytest.mark.iceberg
 def test_staging_in_a_schema_keeps_every_type_and_cleans_up(spark, rows, as_if_large):
     df = rows.selectExpr("*", "tinyint(id) small", "array(smallint(id), NULL) shorts", "array(id / 3, id * 1e-7) v")
     df = df.withColumn("v", array_to_vector("v")).withMetadata("small", {"comment": "mine"})
@@ -114,6 +115,7 @@ def delta(spark, path):
     return spark.read.format("delta").load(str(path))
 
 
+@pytest.mark.delta
 def test_a_new_table_gets_its_rows_once_under_one_transaction_id(spark, command, source, plain_copy):
     once = "--mode", "append", "--write-option", "txnAppId=nightly", "--write-option", "txnVersion=1"
     said = [command("random-under", source, "table:once", "--output-format", "delta", *once).out for _ in range(2)]
@@ -139,6 +141,7 @@ def test_no_part_of_a_table_is_read_or_written_as_plain_files(spark, refused, sm
 
 
 @pytest.mark.parametrize("by_name", [False, True], ids=["path", "table"])
+@pytest.mark.delta
 def test_a_new_schema_and_replace_where_keep_the_rest_of_a_delta_table(
     spark, command, source, tmp_path, plain_copy, by_name
 ):
@@ -193,6 +196,7 @@ def test_a_commit_during_the_run_is_not_seen(spark, command, small, tmp_path, mo
     assert json.loads(report[1].read_text())["details"]["input_snapshot"] == str(snapshot)
 
 
+@pytest.mark.iceberg
 def test_every_way_to_name_an_iceberg_snapshot_is_followed(spark, command, refused, small, tmp_path):
     small.writeTo("lake.db.travel").using("iceberg").create()
     first = spark.table("lake.db.travel.history").selectExpr("snapshot_id", "made_current_at at")
@@ -219,6 +223,7 @@ def test_every_way_to_name_an_iceberg_snapshot_is_followed(spark, command, refus
     ],
     ids=["not null", "identity", "generated"],
 )
+@pytest.mark.delta
 def test_a_column_that_new_rows_cannot_fill_is_refused_before_the_run(
     spark, refused, small, source, tmp_path, column, metadata, message
 ):
@@ -234,6 +239,7 @@ def test_a_column_that_new_rows_cannot_fill_is_refused_before_the_run(
     assert re.search(message, said) and delta(spark, tmp_path / "out").isEmpty()
 
 
+@pytest.mark.iceberg
 def test_a_relative_iceberg_path_is_on_sparks_file_system(spark, command, source, tmp_path, monkeypatch, plain_copy):
     """The driver's working folder stands for its own disk, and the JVM's for the cluster's."""
     relative = os.path.relpath(tmp_path / "out", spark._jvm.System.getProperty("user.dir"))
@@ -244,6 +250,7 @@ def test_a_relative_iceberg_path_is_on_sparks_file_system(spark, command, source
     assert " 108 " in command("random-over", relative, tmp_path / "back", "--dry-run").out
 
 
+@pytest.mark.iceberg
 def test_iceberg_is_not_committed_to_a_path_on_an_object_store(refused, source, tmp_path, monkeypatch):
     monkeypatch.setattr("spark_resample.cli.output._OBJECT_STORES", ("file",), raising=False)
     assert "Put the table in a catalog" in refused("smote", source, tmp_path / "out", "--output-format", "iceberg")

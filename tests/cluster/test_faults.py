@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.conftest import JAVA_OPTIONS
+from tests.servers import JAVA_OPTIONS
 
 pytestmark = pytest.mark.cluster
 

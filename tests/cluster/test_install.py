@@ -9,8 +9,9 @@ import pandas as pd
 import pyspark
 import pytest
 
-from tests.conftest import JAVA_OPTIONS, ROOT
+from tests.conftest import ROOT
 from tests.helpers import blobs
+from tests.servers import JAVA_OPTIONS
 
 pytestmark = pytest.mark.cluster
 

@@ -138,7 +138,9 @@ def test_lsh_reports_its_true_recall_on_them(spark, family):
     nearest = reference.knn(normalize(x), np.arange(2000), reference.rows(y == 1), 5)
     recall = (nearest[seed] == partner[:, None]).any(axis=1).mean()
     assert recall >= 0.945 and abs(report.recall - recall) < 0.03
-    assert report.searches[0]["method"] == f"lsh-{family}" and (family == "projection" or report.searches[0]["scanned"] < 0.7)
+    assert report.searches[0]["method"] == f"lsh-{family}" and (
+        family == "projection" or report.searches[0]["scanned"] < 0.7
+    )
 
 
 def test_hashed_text_beside_a_number_and_one_hot_slots(spark):

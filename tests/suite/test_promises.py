@@ -113,7 +113,7 @@ def test_one_answer_however_it_is_laid_out_and_nothing_left_behind(kind, awkward
         assert digest_of(data.collect()) == digest_of(data.collect()) == recorded(kind)
         data.unpersist()
         assert spark.sql("SET").collect() == before
-    if platform in ("classic", "lakehouse"):
+    if platform != "connect":
         assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
         assert spark.sparkContext.getLocalProperty("spark.job.description") is None
 

@@ -11,6 +11,8 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from spark_resample.frames.schema.columns import quoted_table
+
 _UNLIMITED_EXECUTORS = 10_000  # platforms set such a maximum to mean that there is none
 
 
@@ -165,11 +167,11 @@ def without_plan(frame: DataFrame) -> DataFrame:
 def drop_table(spark: SparkSession, name: str) -> None:
     """With its files at once, in a catalog that can do that."""
     try:
-        spark.sql("DROP TABLE IF EXISTS IDENTIFIER(:name) PURGE", {"name": name})
+        spark.sql(f"DROP TABLE IF EXISTS {quoted_table(name)} PURGE")
     except Exception as refusal:  # each catalog refuses with an exception of its own
         if "purge" not in str(refusal).lower():
             raise
-        spark.sql("DROP TABLE IF EXISTS IDENTIFIER(:name)", {"name": name})
+        spark.sql(f"DROP TABLE IF EXISTS {quoted_table(name)}")
 
 
 def hadoop_path(spark: SparkSession, path: str) -> tuple[Any, Any]:

@@ -6,6 +6,7 @@ needs quoting or can clash with a working column.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -135,6 +136,12 @@ class Columns:
 def quoted(name: str) -> str:
     """A user's column name as `F.col` takes it, dots and all."""
     return "`" + name.replace("`", "``") + "`"
+
+
+def quoted_table(name: str) -> str:
+    """A table's dotted name as SQL that can mean nothing else. Delta's parser would drop a parameter in its place."""
+    parts = re.findall(r"`((?:[^`]|``)*)`|([^.`\s][^.`]*)", name)
+    return ".".join(f"`{inside}`" if inside else quoted(bare.strip()) for inside, bare in parts)
 
 
 class Names:

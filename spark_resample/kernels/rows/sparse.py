@@ -91,7 +91,9 @@ class SparseRows:
     def matrix(self, width: int = limits.MAX_SPARSE_SLOTS, kind: type = np.float64) -> Any:
         from scipy.sparse import csr_matrix  # slow to import, and most tables are dense
 
-        return csr_matrix((self.values.astype(kind), self.slots.astype(np.int32), self.starts), shape=(len(self), width))
+        return csr_matrix(
+            (self.values.astype(kind), self.slots.astype(np.int32), self.starts), shape=(len(self), width)
+        )
 
     def keeping(self, wanted: Mask) -> SparseRows:
         """The same rows with only these entries."""
