@@ -20,7 +20,7 @@ from spark_resample.cli.lakehouse import (
 )
 from spark_resample.cli.locations import Location, format_by_name
 from spark_resample.cli.reading import Input
-from spark_resample.cli.storage import MovablePath, StoredPath, qualified, resolve
+from spark_resample.cli.storage import MovablePath, StoredPath, qualified, refuse_read_only, resolve
 from spark_resample.errors import ResampleError
 from spark_resample.frames.platform.session import setting
 
@@ -183,9 +183,7 @@ class Output:
         path = self.path
         if path is None or self.format in LAKEHOUSE:
             return
-        existing = next((above for above in path.upwards() if above.exists()), None)
-        if existing and not existing.is_writable():
-            raise ResampleError(f"{existing} is read-only. Make it writable, or choose another output.")
+        refuse_read_only(path, "output")
         if self.action == "append":
             refuse_unfinished_write(path)
         elif self.action == "overwrite":

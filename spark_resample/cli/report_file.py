@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from spark_resample.cli.addresses import Address
 from spark_resample.cli.job import Settings
-from spark_resample.cli.storage import LocalPath, ServerPath, StoredPath, qualified, resolve
+from spark_resample.cli.storage import LocalPath, ServerPath, StoredPath, qualified, refuse_read_only, resolve
 from spark_resample.errors import ResampleError
 
 
@@ -45,9 +45,10 @@ def report_path(spark: SparkSession, settings: Settings) -> StoredPath | None:
     elif path.exists():
         _refuse_existing(settings)
         names = [entry.name for entry in path.entries()]
-        is_earlier = isinstance(path, ServerPath) and len(names) == 1 and fnmatch(names[0], "part-*.txt")
-        if names and not is_earlier:
-            raise ResampleError(f"The report {settings.report} is a folder with other files in it. Give another.")
+        is_earlier = isinstance(path, ServerPath) and len(names) <= 1 and all(fnmatch(n, "part-*.txt") for n in names)
+        if path.stamp() is None and not is_earlier:
+            raise ResampleError(f"The report {settings.report} is a folder, which may have other files. Give another.")
+    refuse_read_only(path, "report")
     return path
 
 

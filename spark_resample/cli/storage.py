@@ -22,6 +22,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_resample.cli.addresses import Address
+from spark_resample.errors import ResampleError
 from spark_resample.frames.platform.session import hadoop_path, is_connect
 
 P = TypeVar("P", bound="StoredPath")
@@ -213,6 +214,12 @@ class ServerPath(StoredPath):
         files = files_at(self.spark, self.address.literal)
         rows = files.selectExpr("path", "length", "unix_millis(modificationTime)").collect() if files else []
         return {Address.of(path).parts[len(self.address.parts) :]: (size, time) for path, size, time in rows}
+
+
+def refuse_read_only(path: StoredPath, subject: str) -> None:
+    existing = next((above for above in path.upwards() if above.exists()), None)
+    if existing and not existing.is_writable():
+        raise ResampleError(f"{existing} is read-only. Make it writable, or choose another {subject}.")
 
 
 def files_at(spark: SparkSession, glob: str) -> DataFrame | None:

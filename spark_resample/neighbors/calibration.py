@@ -20,6 +20,7 @@ from spark_resample.kernels.distance.metric import Metric
 from spark_resample.kernels.hashing.cell_tree import Trunk, affordable, calibrate_tree
 from spark_resample.kernels.hashing.kmeans_lsh import SAMPLE_ROWS_PER_CELL, calibrate_kmeans, cells_for
 from spark_resample.kernels.hashing.projection_lsh import calibrate_projection
+from spark_resample.kernels.hashing.reduction import Reduction
 from spark_resample.kernels.hashing.router import Calibrated, Hasher, OneCell, Router, Trial
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.points import Points
@@ -178,11 +179,14 @@ class Calibration:
         wanted = {side: leaves for side, leaves in self._leaves.items() if side in trials}
         if not wanted:
             return
-        allowed, dimensions = affordable(sum(wanted.values()), self.metric.flat_width(self.pool.shape.is_sparse))
-        trunks, fractions = {}, {}
+        width = self.metric.flat_width(self.pool.shape.is_sparse)
+        allowed, dimensions = affordable(sum(wanted.values()), width)
+        trunks, fractions, reduction = {}, {}, None
+        if dimensions < width:  # one for all the sides, since its axes are large too
+            reduction = Reduction.fit(np.vstack([trials[side].sample for side in wanted]), dimensions, self.salt)
         for side in wanted:
             leaves = max(wanted[side] * allowed // sum(wanted.values()), 1)
-            trunks[side] = Trunk.fit(trials[side].sample, leaves, dimensions, self.salt)
+            trunks[side] = Trunk.fit(trials[side].sample, leaves, reduction, self.salt)
             fractions[side] = min(leaves * SAMPLE_ROWS_PER_CELL / trials[side].pool_rows, 1.0)
         for side, tree, cell_rows in grow_trees(self.pool, self.exact.router, trunks, fractions, self.salt):
             if option := calibrate_tree(tree, cell_rows, trials[side]):

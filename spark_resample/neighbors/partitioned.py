@@ -14,7 +14,7 @@ from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream
 from spark_resample.kernels.distance.metric import Metric
 from spark_resample.kernels.hashing.router import Router
-from spark_resample.kernels.rows.arrays import Array, slices
+from spark_resample.kernels.rows.arrays import Array, slices, weighted_slices
 from spark_resample.kernels.rows.points import HEADER_WORDS, NO_SLOTS, Points, RowShape
 from spark_resample.kernels.search.neighborhoods import Neighborhoods, Pool, contenders, merge_edges
 from spark_resample.kernels.search.sharding import Load, ShardPlan
@@ -121,8 +121,9 @@ class Searcher:
         yield Parcel.sorting(targets, EDGES, Points(hoods.edges()))
         offered = hoods.pool if self.with_features else hoods.pool.without_slots()
         wanted = np.unique((targets[:, None] << 32 | hoods.index)[hoods.found])
-        for part in slices(len(wanted), limits.CHUNK_BYTES // self.shape.bytes):
-            yield Parcel(wanted[part] >> 32, POOL, offered[wanted[part] & 0xFFFFFFFF])
+        target, member = wanted >> 32, wanted & 0xFFFFFFFF
+        for part in weighted_slices(offered.row_bytes[member], limits.CHUNK_BYTES):
+            yield Parcel(target[part], POOL, offered[member[part]])
 
 
 def _merge(shard: list[Points]) -> Neighborhoods:
@@ -135,7 +136,7 @@ def _load_sample(points: PointSet) -> tuple[Points, Array]:
 
 def _query_load(queries: PointSet, k: int, router: Router) -> Load:
     sample, weights = _load_sample(queries)
-    return Load(router.query_cells(sample), weights, queries.shape.bytes + 4 * router.probes + 64 * k)
+    return Load(router.query_cells(sample), weights, sample.row_bytes + 4 * router.probes + 64 * k)
 
 
 def _pool_load(pool: PointSet, k: int, setting: Setting) -> Load:
@@ -150,4 +151,4 @@ def _pool_load(pool: PointSet, k: int, setting: Setting) -> Load:
         if option.cell_rows is not None:
             known[router.cells_of(side)] = option.cell_rows
     weights[(known[cells[:, 0]] > 0) & (twins[vector] == 1)] = 0
-    return Load(cells, weights, pool.shape.bytes + 4 * router.homes, known)
+    return Load(cells, weights, sample.row_bytes + 4 * router.homes, known)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_resample import limits
-from spark_resample.frames.transport.dealing import deal_to_tasks
+from spark_resample.frames.transport.dealing import deal, deal_to_tasks
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.hashing.cell_tree import CellTree, Leaves, Trunk
 from spark_resample.kernels.hashing.kmeans_lsh import nearest_centres
 from spark_resample.kernels.hashing.router import Router
 from spark_resample.kernels.rows.arrays import Floats, Ints, groups
-from spark_resample.kernels.rows.draws import draw, row_hash
+from spark_resample.kernels.rows.draws import draw, row_hash, uniform
 from spark_resample.kernels.rows.points import Points, RowShape
 
 
@@ -28,13 +28,14 @@ def grow_trees(
     rows = round(sum(pool.sizes[label] * fraction for label, fraction in by_class.items()))
     placed = drawn.flat_map(grower.place)
     if placed.is_local:
-        hands = placed.pipe(lambda blocks: [Points.join(list(blocks))])
+        hands = deal(placed, shape, rows)
     else:
         hands = deal_to_tasks(placed, shape, rows, _branch_of, limits.SHARD_POOL_BYTES)
     fitted = dict(hands.flat_map(grower.fit).measuring().collect())
     for side, trunk in trunks.items():
         leaves = [fitted.get((side, at)) or Leaves.lone(centre) for at, centre in enumerate(trunk.branches)]
-        yield side, CellTree.of(trunk, leaves), np.concatenate([own.sample_rows for own in leaves]) / fractions[side]
+        sampled = np.concatenate([own.sample_rows / share for own, share in zip(leaves, trunk.wanted, strict=True)])
+        yield side, CellTree.of(trunk, leaves), sampled / fractions[side]
 
 
 def _branch_of(rows: Points) -> Ints:
@@ -54,7 +55,8 @@ class _Grower:
             for _, flat in self.router.flattened(points, side, trunk.reduction):
                 x = flat + 0.0  # so that -0.0 has the hash of 0.0
                 rows = Points.of(draw(row_hash(x), self.salt), np.full(len(x), side), x).distinct()
-                yield rows.scored(nearest_centres(rows.x, trunk.branches)[:, 0])
+                branch = nearest_centres(rows.x, trunk.branches)[:, 0]
+                yield rows.scored(branch).where(uniform(rows.key, 0) < trunk.wanted[branch])
 
     def fit(self, hands: Points) -> Iterator[tuple[tuple[int, int], Leaves]]:
         for _, at in groups(np.unique(_branch_of(hands), return_inverse=True)[1]):

@@ -136,7 +136,7 @@ class ACOSampling(Selector):
             )
         if min(max_rows, own + others) * row_bytes > limits.MAX_COLONY_BYTES:
             raise ResampleError(
-                f"With {classes.slots:,} features, max_rows_per_colony can be at most "
+                f"With rows as large as {classes.slots:,} features, max_rows_per_colony can be at most "
                 f"{limits.MAX_COLONY_BYTES // row_bytes:,}. Lower it."
             )
         return Deal.of(own, others, max_rows, row_bytes)

@@ -90,6 +90,7 @@ def test_a_chain_on_connect_outlives_its_executors_if_it_is_staged(cluster, tmp_
             kill_executors()
             with pytest.raises(Exception, match=r"(?i)checkpoint block"):
                 result.data.collect()
+        monkeypatch.setattr(limits, "COPY_BYTES", 0)  # so that the points are on the executors too
         doomed = TomekLinks._doomed
         monkeypatch.setattr(TomekLinks, "_doomed", lambda *given: kill_executors() or doomed(*given))
         with chain(str(tmp_path / "scratch")) as result:

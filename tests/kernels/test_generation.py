@@ -107,5 +107,5 @@ def test_scaling_and_the_dominant_feature():
     slots = [Slot("a"), Slot("b"), Slot("constant")]
     for scaling, expected in {"standard": [[-1, -1, 0], [1, 1, 0]], "minmax": [[0, 0, 0], [1, 1, 0]]}.items():
         assert Metric.fit(slots, points, Scale.of(points.x, scaling), 1).space(points).coordinates.tolist() == expected
-    assert dominant_slot(slots, points) == ("b", 2500 / 2501)
+    assert dominant_slot(slots, points) == (1, 2500 / 2501)
     assert dominant_slot(slots, points_of([[0, 0, 7], [2, 3, 7]])) is None

@@ -113,7 +113,8 @@ def test_shards_are_bounded_and_every_pair_in_a_cell_meets_once(monkeypatch, cro
 
 
 def tree_on(pool, trial, leaves, dimensions):
-    trunk = Trunk.fit(pool[:400], leaves, dimensions, 1)
+    reduction = Reduction.fit(pool[:400], dimensions, 1) if dimensions < pool.shape[1] else None
+    trunk = Trunk.fit(pool[:400], leaves, reduction, 1)
     sample = pool[: 16 * leaves] if trunk.reduction is None else trunk.reduction(pool[: 16 * leaves])
     branch = brute(Space.plain(sample), Space.plain(trunk.branches), 1)[0][:, 0]
     fitted = [Leaves.fit(sample[branch == at], centre, 1) for at, centre in enumerate(trunk.branches)]
@@ -178,3 +179,17 @@ def test_a_cluster_gets_a_shard_for_each_core_but_none_that_is_tiny():
         return ShardPlan.fit(4000, load, load, 100, 1, cores).search_shards
 
     assert shards(4e6, 2) < 40 and 300 <= shards(4e6, 400) <= 500 and shards(4e3, 400) == 1
+
+
+def test_a_far_leaf_leaves_the_others_apart():
+    x = np.random.default_rng(0).normal(size=(800, 3))
+    x[:40] += 1e9
+    tree = CellTree.of(Trunk(None, np.zeros((1, 3)), np.ones(1)), [Leaves.fit(x, np.zeros(3), 1)])
+    assert np.bincount(tree.pool_cells(x[40:])[:, 0]).max() < 50
+
+
+def test_shards_follow_the_bytes_of_rows_that_differ_in_length(monkeypatch):
+    monkeypatch.setattr(limits, "SHARD_POOL_BYTES", 10_000)
+    cells, sizes = np.arange(1000)[:, None], np.where(np.arange(1000) < 50, 2_000, 10)
+    plan = ShardPlan.fit(1000, Load(cells, np.ones(1000), sizes), Load(cells, np.ones(1000), 1), 1, 1, 1)
+    assert max(sizes[rows].sum() for rows, _ in by_shard(plan.place_pool(np.arange(1000), cells)).values()) <= 10_000

@@ -9,10 +9,14 @@ from scipy.spatial.distance import cdist
 
 from spark_resample import limits
 from spark_resample.frames.transport.packets import pack, unpack
-from spark_resample.kernels.distance.metric import Metric, Slot, Space
+from spark_resample.kernels.distance.metric import Metric, Role, Slot, Space, dominant_slot
+from spark_resample.kernels.generation.interpolation import lots_of
+from spark_resample.kernels.generation.partners import Nearest
+from spark_resample.kernels.rows.arrays import expand
 from spark_resample.kernels.rows.points import Points, RowShape, in_chunks
 from spark_resample.kernels.rows.sparse import SparseRows
 from spark_resample.kernels.search import sparse_scan
+from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.kernels.search.topk import nearest, nearest_in_cells
 from tests.kernels.brute_force import SHAPES, brute, random_cells, share_a_cell
 
@@ -103,3 +107,34 @@ def test_a_sketch_keeps_distances_roughly():
     sketch = SparseRows.of_dense(x, SLOTS).sketch()
     ratios = cdist(sketch[:50], sketch[50:]) / cdist(x[:50], x[50:])
     assert abs(ratios.mean() - 1) < 0.05 and ratios.std() < 0.1
+
+
+@pytest.mark.parametrize("share", [0.02, 0.5])
+@pytest.mark.parametrize("is_cosine", [False, True])
+def test_the_penalty_and_the_dominant_slot_are_those_of_the_same_rows_dense(share, is_cosine):
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=(20, 62)) * (rng.random((20, 62)) < share)
+    x[:, 0], x[:, 9] = np.arange(20) % 3, 2020 + 1000 * rng.random(20)
+    slots, dense = [Slot("c", Role.CATEGORY), *[Slot("x")] * 61], Points.of(np.arange(20), np.zeros(20, int), x)
+    ours, theirs = (
+        Metric.fit(slots[:2], points_of(x), None, 1, is_cosine, 60),
+        Metric.fit(slots, dense, None, 1, is_cosine),
+    )
+    assert ours.penalties == pytest.approx(theirs.penalties) and ours.penalties[0] != 1
+    assert dominant_slot(slots[:2], points_of(x)) == (2 + SLOTS[7], pytest.approx(dominant_slot(slots, dense)[1]))
+
+
+def test_a_large_pool_is_hashed_and_normalised_in_blocks_and_long_partners_make_small_lots():
+    counts = np.append(np.ones(100, int), np.full(400, 10_000))
+    sparse = SparseRows.of(counts, expand(counts)[1], np.random.default_rng(0).random(counts.sum()))
+    points = Points(Points.of(np.arange(500), np.zeros(500, int), np.zeros((500, 0))).words, sparse)
+    metric = Metric.fit([], points, None, 1, is_cosine=True)
+    tracemalloc.start()
+    try:
+        metric.space(points).identity()
+        assert tracemalloc.get_traced_memory()[1] < 1.3 * points.bytes
+    finally:
+        tracemalloc.stop()
+    hoods = Neighborhoods(points[:100], points, np.arange(100, 200)[:, None], np.ones((100, 1)))
+    lots = lots_of(Nearest(hoods, metric), np.full(100, 100))
+    assert max(lot.count.sum() for lot in lots) * 160_000 <= limits.CHUNK_BYTES

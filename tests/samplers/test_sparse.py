@@ -158,32 +158,54 @@ def test_hashed_text_beside_a_number_and_one_hot_slots(spark):
         assert result.data.schema["features"].metadata == df.schema["features"].metadata
         rows = result.data.collect()
     old, new = {row.id: row for row in rows}, [row for row in rows if row.is_synthetic]
-    assert len(new) == 30
+    largest = np.max([row.features.toArray() for row in rows if not row.is_synthetic], axis=0)
+    is_binary = largest == 1
+    assert len(new) == 30 and is_binary[4:].any() and (largest[4:] > 1).any()
     for row in new:
         ours, start, end = (own.features.toArray() for own in (row, old[row.seed_id], old[row.neighbor_id]))
         way = (ours[0] - start[0]) / (end[0] - start[0])
         assert sorted(ours[1:4]) == [0, 0, 1] and isinstance(row.features, SparseVector)
-        np.testing.assert_allclose(ours[4:], (start + way * (end - start))[4:], atol=1e-9)
+        line = start + way * (end - start)
+        np.testing.assert_allclose(ours[4:], np.where(is_binary, np.rint(line), line)[4:], atol=1e-9)
         assert row.flags == old[row.seed_id if way < 0.5 else row.neighbor_id].flags
 
 
 @THOROUGH
-def test_a_shorter_vector_keeps_its_forms_and_its_invalid_rows_out(spark, texts):
+@pytest.mark.parametrize("dense_row", [None, 3, 59])
+def test_a_shorter_vector_keeps_its_forms_and_its_invalid_rows_out(spark, texts, monkeypatch, dense_row):
+    monkeypatch.setattr("spark_resample.frames.reading.vectors.GLIMPSE_ROWS", 10)
     vectors, x = vectors_of(texts.x, slots := np.arange(90) * 20, 2000), texts.x
-    vectors[:5] = (
-        None,
-        SparseVector(2000, {3: np.nan}),
-        SparseVector(2000, {3: 1e200}),
-        DenseVector(vectors[3].toArray()),
-        SparseVector(2000, slots, x[4]),
-    )
-    sampler, df = SMOTE(**TRACED), saved(spark, vectors, texts.y)
-    assert sampler._open(df, Staging("none"), False)[0].layout.sparse
+    vectors[:3] = None, SparseVector(2000, {3: np.nan}), SparseVector(2000, {3: 1e200})
+    vectors[4] = SparseVector(2000, slots, x[4])  # with its zeros
+    if dense_row:
+        vectors[dense_row] = DenseVector(vectors[dense_row].toArray())
+    sampler, df = SMOTE(**TRACED), saved(spark, vectors, texts.y).orderBy("id")
+    assert bool(sampler._table(df, Staging("none"), False).layout.sparse) == (dense_row is None)
     out, report = resample(sampler, df)
     new = out[out.is_synthetic]
     assert report.invalid_rows == 3 and set(new.seed_id) == set(range(3, 60))
-    assert [isinstance(vector, DenseVector) for vector in new.features] == (new.seed_id == 3).tolist()
+    assert [isinstance(vector, DenseVector) for vector in new.features] == (new.seed_id == dense_row).tolist()
     assert_between_nearest(new, np.array([v.toArray()[slots] for v in new.features]), x, x, np.arange(3, 60))
+
+
+@THOROUGH
+def test_a_mostly_null_vector_is_sized_by_the_rows_that_have_one_and_a_dominant_slot_is_named(spark):
+    vectors = [None if n % 10 else SparseVector(LENGTH, range(50), [1000.0 * n, *[2.0] * 49]) for n in range(1, 201)]
+    df = saved(spark, vectors, np.arange(200) < 50)
+    assert SMOTE()._table(df, Staging("none"), False).layout.shape.nonzeros >= 50
+    assert warned(resample(SMOTE(), df)[1], "'features[0]' holds 100.0% of the variance")
+
+
+@THOROUGH
+@pytest.mark.parametrize(("most", "stays"), [(1_000, True), (2, False)])
+def test_zeros_and_ones_stay_so_unless_too_many_slots_hold_more(spark, as_if_large, monkeypatch, most, stays):
+    as_if_large("copied pool")
+    monkeypatch.setattr(limits, "MAX_FEATURES", most)
+    x, y = np.float64(np.random.default_rng(0).random((60, 8)) < 0.5), np.arange(60) < 15
+    x[-1, :3], x[-2, 3] = 5, np.nan  # in the majority alone
+    out, _ = resample(SMOTE(**TRACED), saved(spark, vectors_of(x, np.arange(8), LENGTH), y))
+    has_fractions = (spelt(out[out.is_synthetic].features, np.arange(8)) % 1).any(axis=0)
+    assert has_fractions.tolist() == [True] * 3 + [not stays] * 5
 
 
 @THOROUGH

@@ -9,15 +9,14 @@ from pyspark.sql import functions as F
 from spark_resample import limits
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema.columns import IS_SYNTHETIC, NEIGHBOR_ID, SEED_ID, Col
-
-_SMALLEST_TASK_SHARE = 16  # of `TASK_OUTPUT_BYTES`: less isn't worth a further task
+from spark_resample.kernels.search.sharding import task_budget
 
 
 def tasks_to_write(table: Table, new_rows: int) -> int:
     # A new sparse row has the nonzeros of both its parents.
     row_bytes = 8 * (len(table.columns.all) + len(table.layout.slots)) + 24 * table.layout.shape.nonzeros
-    full = new_rows * row_bytes / limits.TASK_OUTPUT_BYTES
-    return table.run.in_waves(math.ceil(max(full, min(table.run.cores, full * _SMALLEST_TASK_SHARE))))
+    size = new_rows * row_bytes
+    return table.run.in_waves(math.ceil(size / task_budget(size, limits.TASK_OUTPUT_BYTES, table.run.cores)))
 
 
 def as_new_rows(

@@ -18,7 +18,7 @@ from spark_resample.frames.output.new_rows import as_new_rows, tasks_to_write
 from spark_resample.frames.platform.copies import Copy
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
-from spark_resample.frames.schema.arrow_vectors import as_lists, as_vectors
+from spark_resample.frames.schema.arrow_vectors import as_lists, as_sparse_vectors, as_vectors
 from spark_resample.frames.schema.categories import Dictionary
 from spark_resample.frames.schema.columns import Col
 from spark_resample.frames.schema.layout import FIRST_HASH, NULL_CATEGORY, Feature, Layout
@@ -50,11 +50,8 @@ class Synthesis:
             lots = lots.shuffled(tasks)
         numeric = np.array([slot.role is Role.NUMERIC for slot in layout.slots])
         integral = layout.slots_of(f for f in layout.features if isinstance(f.col.item, T.IntegralType))
-        whole, binary = (
-            numeric & integral | table.features.binary,
-            [s.span for s in layout.sparse.values() if s.is_binary],
-        )
-        interpolate = Interpolation(numeric, whole, self.reach, table.salt("lines"), binary)
+        whole = numeric & integral | table.features.binary
+        interpolate = Interpolation(numeric, whole, self.reach, table.salt("lines"), table.binary_sparse)
         categories = self._categories()
         batches = _Batches(layout, categories if isinstance(categories, Copy) else None)
         rows = lots.in_tasks(tasks).map(interpolate).frame(batches, batches.schema)
@@ -147,9 +144,10 @@ class _Batches:
         x = points.x
         for feature in self.layout.features:
             name, own = f"f{feature.start}", x[:, feature.span]
-            if feature.col.is_vector:  # a sparse seed gives a sparse vector
-                values = feature.sparsity.whole(points.sparse, own) if feature.sparsity and points.sparse else own
-                yield name, as_vectors(values, feature.length, x[:, feature.span.stop] == 1)
+            if feature.sparsity and points.sparse:
+                yield name, as_sparse_vectors(feature.sparsity.whole(points.sparse, own), feature.length)
+            elif feature.col.is_vector:  # a sparse seed gives a sparse vector
+                yield name, as_vectors(own, x[:, feature.span.stop] == 1)
             elif feature.col.is_list:
                 yield name, as_lists(np.full(len(x), feature.length), own.ravel())
             else:

@@ -41,8 +41,9 @@ def fit_scale(layout: Layout, sample: Points, scaling: str, everyone: Callable[[
 def doubts(layout: Layout, sample: Points, scaling: str, are_chosen: bool) -> Iterator[str]:
     """Warnings about features that will mislead the distances. `are_chosen` says that the user named them."""
     if scaling == "none" and (dominant := dominant_slot(layout.slots, sample)):
+        name, share = layout.name_of(dominant[0]), dominant[1]
         yield (
-            f"The feature {dominant[0]!r} holds {dominant[1]:.1%} of the variance, so it all but decides "
+            f"The feature {name!r} holds {share:.1%} of the variance, so it all but decides "
             'the distances. Set scaling="standard", or leave it out if it is not a feature.'
         )
     if scaling != "none" and layout.sparse:

@@ -18,6 +18,7 @@ from spark_resample.frames.platform.run import Run
 from spark_resample.frames.reading.census import Census, Label
 from spark_resample.frames.reading.features import doubts, fit_scale
 from spark_resample.frames.reading.keys import Keys, Twins
+from spark_resample.frames.reading.vectors import binary_slots
 from spark_resample.frames.schema.categories import Dictionary
 from spark_resample.frames.schema.columns import ColumnRequest, Columns
 from spark_resample.frames.schema.layout import Feature, Layout
@@ -154,11 +155,22 @@ class Table:
                 scale = fit_scale(
                     self.layout, sample, scaling, everyone.quick_stream if len(sample) < len(everyone) else None
                 )
-            is_cosine = self.options.metric == "cosine"
-            metric = Metric.fit(self.layout.slots, points.sample.by_class, scale, len(self.labels), is_cosine)
+            sparse_slots = sum(own.length - len(own.marked) for own in self.layout.sparse.values())
+            by_class, is_cosine = points.sample.by_class, self.options.metric == "cosine"
+            metric = Metric.fit(self.layout.slots, by_class, scale, len(self.labels), is_cosine, sparse_slots)
         for doubt in doubts(self.layout, sample, scaling, are_chosen=self.options.columns.features_col is not None):
             self.journal.warn(doubt)
         return metric
+
+    @cached_property
+    def binary_sparse(self) -> list[tuple[range, Ints]]:
+        """The sparse features whose slots hold only 0 and 1, each with the slots that are exceptions."""
+        if not self.layout.sparse:
+            return []
+        seen = self._points.sample.by_class.sparse
+        assert seen is not None
+        with self.journal.stage("reading the features"):
+            return list(binary_slots(self.every_row.where(f"cls IS NOT NULL AND {self.is_valid}"), self.layout, seen))
 
     @cached_property
     def _points(self) -> PointSet:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -15,6 +16,8 @@ from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.columns import Col, Columns
 from spark_resample.frames.schema.layout import Layout, ragged
 from spark_resample.frames.schema.sparsity import Sparsity, marked_slots
+from spark_resample.kernels.rows.arrays import Ints
+from spark_resample.kernels.rows.sparse import SparseRows
 
 _SHORTEST_SPARSE = 1_000
 _FULLEST_SPARSE = 1 / 16  # of its slots; a fuller vector is searched sooner as a dense one
@@ -22,11 +25,12 @@ _FULLEST_SPARSE = 1 / 16  # of its slots; a fuller vector is searched sooner as 
 
 def find_layout(rows: DataFrame, columns: Columns, prefers_sparse: bool) -> Layout:
     """Without `prefers_sparse`, only a vector that is too long to be dense stays sparse."""
-    lengths = _find_lengths(rows, columns)
+    lengths, seen_dense = _find_lengths(rows, columns)
     candidates = {
         col: length
         for col, length in lengths.items()
         if col.is_vector
+        and col not in seen_dense
         and col not in columns.categorical
         and (length > limits.MAX_FEATURES or (prefers_sparse and length >= _SHORTEST_SPARSE and not marked_slots(col)))
     }
@@ -40,21 +44,21 @@ def find_layout(rows: DataFrame, columns: Columns, prefers_sparse: bool) -> Layo
     sparse = {
         col: own
         for col, own in _measure(rows, columns, candidates).items()
-        if own.length > limits.MAX_FEATURES or own.typical <= _FULLEST_SPARSE * own.length
+        if own.length > limits.MAX_FEATURES or (own.most < own.length and own.typical <= _FULLEST_SPARSE * own.length)
     }
     _check_dense(columns, lengths | {col: surely_dense[col] for col in sparse})
     return Layout.of(columns, lengths, sparse)
 
 
-def _find_lengths(rows: DataFrame, columns: Columns) -> dict[Col, int]:
-    """By the first rows that have one."""
+def _find_lengths(rows: DataFrame, columns: Columns) -> tuple[dict[Col, int], set[Col]]:
+    """By the first rows that have one; and the vectors that those rows show dense."""
     lists, labelled = [col for col in columns.features if col.is_list], is_labelled(columns.label)
     if not lists:
-        return {}
+        return {}, set()
     values = [f"if({labelled}, {sql.length(col)}, NULL) {col.alias}" for col in lists]
     values += [f"{_stored(col)} stored_{col.alias}" for col in lists if col.is_vector]
     lengths = rows.selectExpr(columns.label.alias, *values)
-    first, found = lengths.head(GLIMPSE_ROWS), {}
+    first, found, dense = lengths.head(GLIMPSE_ROWS), {}, set()
     check_class_count(len({row[0] for row in first if not is_missing(row[0])}), columns.label)
     for col in lists:
         seen = {row[col.alias] for row in first} - {None}
@@ -68,7 +72,8 @@ def _find_lengths(rows: DataFrame, columns: Columns) -> dict[Col, int]:
         if col.is_vector:
             most = max((row[f"stored_{col.alias}"] for row in first if row[col.alias]), default=0)
             _check_stored(col, found[col], most)
-    return found
+            dense |= {col} if most == found[col] else set()
+    return found, dense
 
 
 def _measure(rows: DataFrame, columns: Columns, lengths: Mapping[Col, int]) -> dict[Col, Sparsity]:
@@ -77,20 +82,31 @@ def _measure(rows: DataFrame, columns: Columns, lengths: Mapping[Col, int]) -> d
         return {}
     by_class, overall = [], []
     for col in lengths:
-        ones = f"array_remove({sql.unwrapped(col)}.values, 0D)"
-        measures = {
-            "typical": f"sum({_stored(col)}) div count(*)",
-            "most": f"max({_stored(col)})",
-            "other": f"count_if(array_min({ones}) != 1 OR array_max({ones}) != 1)",
-        }
+        stored = _stored(col)
+        measures = {"typical": f"sum({stored}) div greatest(count_if({stored} > 0), 1)", "most": f"max({stored})"}
         by_class += [F.expr(f"{value} {name}_{col.alias}") for name, value in measures.items()]
         overall.append(f"array({', '.join(f'coalesce(max({name}_{col.alias}), 0)' for name in measures)})")
     classes = rows.where(is_labelled(columns.label)).groupBy(columns.label.alias).agg(*by_class)
     found = {}
-    for col, (typical, most, others) in zip(lengths, classes.selectExpr(*overall).collect()[0], strict=True):
+    for col, (typical, most) in zip(lengths, classes.selectExpr(*overall).collect()[0], strict=True):
         _check_stored(col, lengths[col], most)
-        found[col] = Sparsity(lengths[col], typical + 1, most, is_binary=not others, marked=marked_slots(col))
+        found[col] = Sparsity(lengths[col], typical + 1, most, marked_slots(col))
     return found
+
+
+def binary_slots(rows: DataFrame, layout: Layout, seen: SparseRows) -> Iterator[tuple[range, Ints]]:
+    """Each sparse feature's slots, and those of them in which a row has another value than 0 and 1.
+
+    A feature with too many of those to list is left out. `seen` has some of the rows, which may show that already.
+    """
+    others = np.unique(seen.slots[seen.values != 1])
+    for col, own in layout.sparse.items():
+        if np.count_nonzero((others >= own.span.start) & (others < own.span.stop)) > limits.MAX_FEATURES:
+            continue
+        vector = sql.unwrapped(col)
+        listed = rows.selectExpr(f"explode(filter({vector}.indices, (slot, i) -> {vector}.values[i] NOT IN (0D, 1D)))")
+        if len(found := listed.distinct().coalesce(1).head(limits.MAX_FEATURES + 1)) <= limits.MAX_FEATURES:
+            yield own.span, np.array([row[0] for row in found], dtype=np.int64) + own.offset
 
 
 def _stored(col: Col) -> str:

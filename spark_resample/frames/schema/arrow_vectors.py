@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from spark_resample.kernels.rows.arrays import Array, Floats, Mask, expand
+from spark_resample.kernels.rows.arrays import Array, Floats, Mask
 from spark_resample.kernels.rows.sparse import SparseRows
 
 DOUBLES = pa.list_(pa.float64())
@@ -31,11 +31,9 @@ class Vectors:
             x[rows, indices.flatten().to_numpy()] = doubles(values)
 
     def nonzeros(self) -> SparseRows:
+        """Of a column with no dense vector."""
         counts, values = self._values.value_lengths().fill_null(0).to_numpy(), doubles(self._values)
-        slots = listed = self._indices.filter(pa.array(self.is_sparse)).flatten().to_numpy()
-        if self.is_dense.any():
-            owners, slots = expand(counts)
-            slots[self.is_sparse[owners]] = listed
+        slots = self._indices.flatten().to_numpy()
         return SparseRows.of(counts, slots, values).keeping(values != 0)
 
 
@@ -49,16 +47,19 @@ def as_lists(lengths: Array, values: Array, absent: Mask | None = None) -> pa.Ar
     return pa.ListArray.from_arrays(pa.array(offsets, mask=mask), pa.array(np.ascontiguousarray(values)))
 
 
-def as_vectors(x: Floats | SparseRows, length: int, is_sparse: Mask) -> pa.Array:
-    if isinstance(x, SparseRows) and is_sparse.all():
-        counts, slots, values = x.counts, x.slots, x.values
-    else:
-        dense = x.matrix(length).toarray() if isinstance(x, SparseRows) else x
-        stored = (dense != 0) | ~is_sparse[:, None]
-        counts, slots, values = stored.sum(axis=1), np.nonzero(stored & is_sparse[:, None])[1], dense[stored]
+def as_vectors(x: Floats, is_sparse: Mask) -> pa.Array:
+    stored = (x != 0) | ~is_sparse[:, None]
+    return _vectors(is_sparse, x.shape[1], stored.sum(axis=1), np.nonzero(stored & is_sparse[:, None])[1], x[stored])
+
+
+def as_sparse_vectors(rows: SparseRows, length: int) -> pa.Array:
+    return _vectors(np.ones(len(rows), dtype=bool), length, rows.counts, rows.slots, rows.values)
+
+
+def _vectors(is_sparse: Mask, length: int, counts: Array, slots: Array, values: Floats) -> pa.Array:
     parts = [
         pa.array((~is_sparse).astype(np.int8)),
-        pa.array(np.full(len(x), length, np.int32), mask=~is_sparse),
+        pa.array(np.full(len(counts), length, np.int32), mask=~is_sparse),
         as_lists(counts * is_sparse, slots.astype(np.int32), absent=~is_sparse),
         as_lists(counts, values),
     ]

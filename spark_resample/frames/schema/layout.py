@@ -145,6 +145,13 @@ class Layout:
         sizes = [f" + 12 * greatest(size(f{f.start}.values), 0)" for f in self.features if f.sparsity]
         return f"{dense}{''.join(sizes)}" if sizes and most > limits.BATCH_ROW_BYTES else most
 
+    def name_of(self, slot: int) -> str:
+        """The sparse slots are numbered after the others."""
+        if slot < len(self.slots):
+            return self.slots[slot].name
+        slot -= len(self.slots)
+        return next(f"{col.name}[{slot - own.offset}]" for col, own in self.sparse.items() if slot in own.span)
+
     def slots_of(self, features: Iterable[Feature]) -> Mask:
         chosen = np.zeros(len(self.slots), dtype=bool)
         for feature in features:
@@ -228,6 +235,8 @@ def _fill_vectors(x: Floats, feature: Feature, column: pa.Array) -> SparseRows |
     _check_lengths(feature, vectors.lengths())
     x[:, feature.span.stop] = vectors.is_sparse
     x[~(vectors.is_sparse | vectors.is_dense), feature.span] = np.nan
+    if feature.sparsity and vectors.is_dense.any():
+        raise ResampleError(sql.INPUT_CHANGED)
     if feature.sparsity:
         return feature.sparsity.part(vectors.nonzeros(), x[:, feature.span])
     vectors.fill(x[:, feature.span])

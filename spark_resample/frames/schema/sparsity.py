@@ -25,7 +25,6 @@ class Sparsity:
     length: int
     typical: int  # nonzeros in a row of the class that has most
     most: int
-    is_binary: bool
     marked: tuple[int, ...]
     offset: int = 0  # of its slots among those of all the sparse features
 

@@ -87,7 +87,13 @@ class Metric:
 
     @classmethod
     def fit(
-        cls, slots: Sequence[Slot], by_class: Points, scale: Scale | None, classes: int, is_cosine: bool = False
+        cls,
+        slots: Sequence[Slot],
+        by_class: Points,
+        scale: Scale | None,
+        classes: int,
+        is_cosine: bool = False,
+        sparse_slots: int = 0,
     ) -> Metric:
         """Take the penalties and the one-hot groups from a sample of each class."""
         numeric = numeric_slots(slots)
@@ -97,9 +103,15 @@ class Metric:
             is_one_category = slots[ballot[0]].role is Role.INDICATOR
             categories += [ballot] if is_one_category else list(ballot[:, None])
         metric = cls(numeric, scale, tuple(categories), tuple(ballots), np.ones(classes), is_cosine)
-        if ballots and len(numeric):
+        if ballots and len(numeric) + sparse_slots:
             for label, rows in groups(by_class.label):
-                deviations = replace(metric, categories=()).space(by_class[rows]).coordinates[:, : len(numeric)].std(0)
+                space = replace(metric, categories=()).space(by_class[rows])
+                deviations = space.coordinates[:, : len(numeric)].std(axis=0)
+                if space.sparse is not None:
+                    used = np.sqrt(space.sparse.variances()[1])
+                    # Once they are over half, more zeros wouldn't move the median.
+                    unused = np.zeros(min(sparse_slots - len(used), len(numeric) + len(used) + 1))
+                    deviations = np.concatenate([deviations, used, unused])
                 # A median of zero would make the categories count for nothing.
                 metric.penalties[label] = np.median(deviations) ** 2 or deviations.max() ** 2 or 1.0
         return metric
@@ -162,16 +174,18 @@ def category_codes(x: Floats, slots: Ints) -> Ints:
     return values[:, 0].view(np.int64) if len(slots) == 1 else row_hash(values)
 
 
-def dominant_slot(slots: Sequence[Slot], sample: Points) -> tuple[str, float] | None:
-    """The numeric slot, of several, that holds over 90% of the variance, with its share."""
+def dominant_slot(slots: Sequence[Slot], sample: Points) -> tuple[int, float] | None:
+    """The numeric slot, of several, that holds over 90% of the variance, with its share. Sparse ones follow `slots`."""
     numeric = numeric_slots(slots)
-    if len(numeric) < (2 if sample.sparse is None else 1) or not len(sample):
+    if not len(sample):
         return None
     variances = sample.x[:, numeric].var(axis=0)
-    total = variances.sum() + (0 if sample.sparse is None else sample.sparse.squared_norms().mean())
-    if variances.max() <= 0.9 * total:
+    if sample.sparse is not None:
+        used, own = sample.sparse.variances()
+        numeric, variances = np.append(numeric, used + len(slots)), np.append(variances, own)
+    if len(numeric) < 2 or variances.max() <= 0.9 * variances.sum():
         return None
-    return slots[numeric[variances.argmax()]].name, float(variances.max() / total)
+    return int(numeric[variances.argmax()]), float(variances.max() / variances.sum())
 
 
 def _one_hot_groups(slots: Sequence[Slot], x: Floats) -> list[Ints]:

@@ -12,7 +12,7 @@ from spark_resample.kernels.generation.partners import Partners
 from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, expand, slices
 from spark_resample.kernels.rows.draws import draw, uniform
 from spark_resample.kernels.rows.points import Points
-from spark_resample.kernels.rows.sparse import SparseRows
+from spark_resample.kernels.rows.sparse import ENTRY_BYTES, SparseRows
 
 _LOT_BYTES = 2 * limits.MIB  # stays in cache between the passes over it
 _FEWEST_LOT_ROWS = 256
@@ -31,7 +31,7 @@ def lots_of(partners: Partners, quotas: Ints) -> Iterator[Lot]:
     """Lots of like size, however the quotas differ."""
     ends = np.cumsum(quotas)
     starts = ends - quotas
-    row_bytes = int(partners.seeds.row_bytes.max(initial=1))
+    row_bytes = int(partners.seeds.row_bytes.max(initial=1)) + ENTRY_BYTES * partners.most_nonzeros
     rows = max(_LOT_BYTES // row_bytes, min(_FEWEST_LOT_ROWS, limits.CHUNK_BYTES // row_bytes))
     for part in slices(int(quotas.sum()), rows):
         seeds = slice(int(np.searchsorted(ends, part.start, "right")), int(np.searchsorted(starts, part.stop)))
@@ -51,7 +51,7 @@ class Interpolation:
     whole: Mask  # rounded. All the slots of a one-hot group take the same end's value, so it stays one-hot.
     reach: float  # the share of the way to the partner that a new row may go
     salt: int
-    whole_sparse: Sequence[range] = ()  # the sparse slots that are rounded
+    whole_sparse: Sequence[tuple[range, Ints]] = ()  # sparse slots that are rounded, and the exceptions among them
 
     def __call__(self, lot: Lot) -> NewRows:
         seed, serial = expand(lot.count)
@@ -72,7 +72,7 @@ class Interpolation:
 
     def _between(self, starts: SparseRows, ends: SparseRows, way: Floats) -> SparseRows:
         new = starts + (ends - starts).times(way)
-        for span in self.whole_sparse:
-            is_whole = (new.slots >= span.start) & (new.slots < span.stop)
+        for span, exceptions in self.whole_sparse:
+            is_whole = (new.slots >= span.start) & (new.slots < span.stop) & ~np.isin(new.slots, exceptions)
             new = new.with_values(np.where(is_whole, np.rint(new.values), new.values))
         return new

@@ -18,6 +18,10 @@ class Partners(Protocol):
     @property
     def seeds(self) -> Points: ...
 
+    @property
+    def most_nonzeros(self) -> int:
+        """In the sparse slots of a partner."""
+
     def __getitem__(self, seeds: slice) -> Partners: ...
 
     def starts(self) -> Points:
@@ -37,6 +41,11 @@ class Nearest:
     @property
     def seeds(self) -> Points:
         return self.hoods.queries
+
+    @property
+    def most_nonzeros(self) -> int:
+        sparse = self.hoods.pool.sparse
+        return int(sparse.counts[self.hoods.index[self.hoods.found]].max(initial=0)) if sparse else 0
 
     def __getitem__(self, seeds: slice) -> Nearest:
         return Nearest(self.hoods[seeds], self.metric)
@@ -58,6 +67,10 @@ class AnyOther:
     @property
     def seeds(self) -> Points:
         return self.group[self.seed_rows.start : self.seed_rows.stop]
+
+    @property
+    def most_nonzeros(self) -> int:
+        return int(self.group.sparse.counts.max()) if self.group.sparse else 0
 
     def __getitem__(self, seeds: slice) -> AnyOther:
         return AnyOther(self.group, self.seed_rows[seeds])

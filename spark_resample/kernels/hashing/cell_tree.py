@@ -41,12 +41,13 @@ def affordable(leaves: int, width: int) -> tuple[int, int]:
 class Trunk:
     reduction: Reduction | None
     branches: Floats
+    wanted: Floats  # the share of each branch's sample that its leaves have a use for
 
     @classmethod
-    def fit(cls, sample: Floats, leaves: int, dimensions: int, salt: int) -> Trunk:
-        reduction = Reduction.fit(sample, dimensions, salt) if dimensions < sample.shape[1] else None
+    def fit(cls, sample: Floats, leaves: int, reduction: Reduction | None, salt: int) -> Trunk:
         count = max(min(2 * math.isqrt(leaves), len(sample) // _SAMPLE_ROWS_PER_BRANCH), 1)
-        return cls(reduction, fit_cells(reduction(sample) if reduction else sample, count, salt)[0])
+        branches, sizes = fit_cells(reduction(sample) if reduction else sample, count, salt)
+        return cls(reduction, branches, np.minimum(2 * _MOST_LEAVES * sizes.sum() / (leaves * sizes), 1))
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Leaves:
     """Those of one branch, in a quarter of the room: a centre needn't be exact, only the same everywhere."""
 
     offsets: Array  # from the branch's centre, in float16
-    unit: float
+    units: Floats  # each leaf's own, since one may lie far out
     sample_rows: Floats
 
     @classmethod
@@ -62,27 +63,28 @@ class Leaves:
         """The sample's rows are distinct and in random order."""
         used = sample[: _MOST_LEAVES * SAMPLE_ROWS_PER_CELL]
         centres, sizes = fit_cells(used, max(round(len(used) / SAMPLE_ROWS_PER_CELL), 1), salt)
-        unit = float(np.abs(centres - branch).max()) or 1.0
-        return cls(((centres - branch) / unit).astype(np.float16), unit, sizes * len(sample) / len(used))
+        offsets = centres - branch
+        units = np.maximum(np.abs(offsets).max(axis=1), np.finfo(float).tiny)
+        return cls((offsets / units[:, None]).astype(np.float16), units, sizes * len(sample) / len(used))
 
     @classmethod
     def lone(cls, branch: Floats) -> Leaves:
-        return cls(np.zeros((1, len(branch)), dtype=np.float16), 1.0, np.zeros(1))
+        return cls(np.zeros((1, len(branch)), dtype=np.float16), np.ones(1), np.zeros(1))
 
 
 @dataclass(frozen=True)
 class CellTree:
     trunk: Trunk
     offsets: Array
-    units: Floats  # by branch
+    units: Floats
     counts: Ints  # of each branch's leaves, which are numbered in a run
     probes: int = 1
     homes = 1
 
     @classmethod
     def of(cls, trunk: Trunk, leaves: Sequence[Leaves]) -> CellTree:
-        units, counts = np.array([own.unit for own in leaves]), np.array([len(own.offsets) for own in leaves])
-        return cls(trunk, np.concatenate([own.offsets for own in leaves]), units, counts)
+        offsets, units = np.concatenate([own.offsets for own in leaves]), np.concatenate([own.units for own in leaves])
+        return cls(trunk, offsets, units, np.array([len(own.units) for own in leaves]))
 
     @property
     def cells(self) -> int:
@@ -117,7 +119,7 @@ class CellTree:
     @cached_property
     def _leaves(self) -> tuple[Space, Ints]:
         branch = np.repeat(np.arange(len(self.counts)), self.counts)
-        centres = self.offsets * self.units[branch, None]
+        centres = self.offsets * self.units[:, None]
         centres += self.trunk.branches[branch]
         return Space.plain(centres), branch[:, None]
 

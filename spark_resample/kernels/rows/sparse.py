@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from spark_resample import limits
-from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask
+from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, weighted_slices
 from spark_resample.kernels.rows.draws import draw
 
 ENTRY_BYTES = 16
 SKETCH_DIMENSIONS = 128
+_BLOCK_ENTRIES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -109,15 +110,35 @@ class SparseRows:
 
     def times(self, factors: Floats) -> SparseRows:
         """Each row times its own factor."""
-        return self.with_values(self.values * np.repeat(factors, self.counts))
+        scaled = SparseRows(self.starts, self.entries.copy())
+        for rows, block in scaled._blocks():
+            block.values[:] *= np.repeat(factors[rows], block.counts)
+        return scaled
 
     def squared_norms(self) -> Floats:
         """Added from left to right, so that the bits are the same in any batch."""
-        return np.bincount(self.owners, np.square(self.values), len(self)).astype(np.float64, copy=False)
+        norms = np.zeros(len(self))
+        for rows, block in self._blocks():
+            norms[rows] = np.bincount(block.owners, np.square(block.values), len(block))
+        return norms
 
     def hashes(self) -> Ints:
-        sums = np.append(0, np.cumsum(draw(draw(self.slots, 0), self.entries[:, 1])))
-        return np.diff(sums[self.starts])
+        hashes = np.zeros(len(self), dtype=np.int64)
+        for rows, block in self._blocks():
+            sums = np.append(0, np.cumsum(draw(draw(block.slots, 0), block.entries[:, 1])))
+            hashes[rows] = np.diff(sums[block.starts])
+        return hashes
+
+    def variances(self) -> tuple[Ints, Floats]:
+        """The slots that any row uses, and their variances."""
+        slots, place, used = np.unique(self.slots, return_inverse=True, return_counts=True)
+        means = np.bincount(place, self.values) / max(len(self), 1)
+        squares = np.bincount(place, np.square(self.values - means[place])) + (len(self) - used) * np.square(means)
+        return slots, squares / max(len(self), 1)
+
+    def _blocks(self) -> Iterator[tuple[slice, SparseRows]]:
+        """Views of some rows at a time, so that temporaries stay small."""
+        return ((rows, self[rows]) for rows in weighted_slices(self.counts, _BLOCK_ENTRIES))
 
     def sketch(self) -> Floats:
         """A few dense dimensions with about the same distances: each slot adds to one, under a random sign."""

@@ -28,8 +28,11 @@ class Load:
 
     cells: Array
     rows: Floats
-    row_bytes: int
+    row_bytes: Array | int
     known: Floats | float = 0  # further rows, by cell
+
+    def bytes_by_cell(self, count: int) -> Floats:
+        return _by_cell(self.cells, self.rows * self.row_bytes, count, self.known * np.mean(self.row_bytes))
 
 
 class Placement(NamedTuple):
@@ -58,12 +61,12 @@ class ShardPlan:
     @classmethod
     def fit(cls, cells: int, pool: Load, queries: Load, answer_bytes: int, pair_cost: float, cores: int) -> ShardPlan:
         pool_rows = _by_cell(pool.cells, pool.rows, cells, pool.known)
-        region, pool_parts = _cut(pool_rows * pool.row_bytes, limits.SHARD_POOL_BYTES, cores)
+        region, pool_parts = _cut(pool.bytes_by_cell(cells), limits.SHARD_POOL_BYTES, cores)
         visited = _once_each(np.append(region, -1)[queries.cells])
-        visitors = _by_cell(visited, queries.rows, len(pool_parts))
+        visitors = _by_cell(visited, queries.rows * queries.row_bytes, len(pool_parts))
         pairs = np.bincount(region, _by_cell(queries.cells, queries.rows, cells) * pool_rows) * pair_cost
         query_parts = np.maximum(
-            visitors * queries.row_bytes / limits.SHARD_QUERY_BYTES,
+            visitors / limits.SHARD_QUERY_BYTES,
             pairs / pool_parts / task_budget(_SLACK * pairs.sum(), limits.SHARD_PAIRS, cores),
         )
         answers = np.append(pool_parts, 0)[visited].sum(axis=1)
