@@ -151,15 +151,14 @@ def growth(bench: Bench) -> None:
 def text(bench: Bench) -> None:
     """Sparse vectors. The floor copies as many rows, though a new row has about twice the nonzeros of an old one."""
     folder, job = table("documents", bench.size(200_000), 0.1), f"SMOTE, {bench.size(200_000):,} documents"
-    for metric in ("euclidean", "cosine"):
-        work = partial(bench.resample, sr.SMOTE(id_col="id", metric=metric))
-        work(table("documents", bench.size(50_000), 0.1))
-        own = bench.note(job, f"{OURS}, {metric}", measure(partial(work, folder)))
-        written = pq.read_table(OUTPUT, columns=["features.type"])
-        own["sparse_rows_out"] = int((written.column(0).to_numpy() == 0).sum())
-    bench.note(job, "copy", measure(partial(spark_peers.copy, bench, folder)))
+    ours = partial(bench.resample, sr.SMOTE(id_col="id"))
+    ours(table("documents", bench.size(50_000), 0.1))
+    for _ in range(3):  # the two are close, so they take turns
+        own = bench.note(job, OURS, measure(partial(ours, folder), repeats=1))
+        own["sparse_rows_out"] = int((pq.read_table(OUTPUT, columns=["features.type"]).column(0).to_numpy() == 0).sum())
+        bench.note(job, "imbalanced-learn", on_one_machine("SMOTE", "csr", folder))
     bench.note(job, "floor", measure(partial(spark_peers.repeating_floor, bench, folder, own["rows_out"])))
-    bench.note(job, "imbalanced-learn", on_one_machine("SMOTE", "csr", folder))
+    bench.note(job, "copy", measure(partial(spark_peers.copy, bench, folder)))
 
 
 def memory(bench: Bench) -> None:

@@ -200,7 +200,7 @@ def test_a_mostly_null_vector_is_sized_by_the_rows_that_have_one_and_a_dominant_
 @pytest.mark.parametrize(("most", "stays"), [(1_000, True), (2, False)])
 def test_zeros_and_ones_stay_so_unless_too_many_slots_hold_more(spark, as_if_large, monkeypatch, most, stays):
     as_if_large("copied pool")
-    monkeypatch.setattr(limits, "MAX_FEATURES", most)
+    monkeypatch.setattr("spark_resample.frames.reading.vectors._MOST_LISTED", most)
     x, y = np.float64(np.random.default_rng(0).random((60, 8)) < 0.5), np.arange(60) < 15
     x[-1, :3], x[-2, 3] = 5, np.nan  # in the majority alone
     out, _ = resample(SMOTE(**TRACED), saved(spark, vectors_of(x, np.arange(8), LENGTH), y))

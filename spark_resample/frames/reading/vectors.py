@@ -20,6 +20,7 @@ from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.rows.sparse import SparseRows
 
 _SHORTEST_SPARSE = 1_000
+_MOST_LISTED = 1_000  # of a long vector's slots; more that hold other values than 0 and 1 are counts or weights
 _FULLEST_SPARSE = 1 / 16  # of its slots; a fuller vector is searched sooner as a dense one
 
 
@@ -101,11 +102,12 @@ def binary_slots(rows: DataFrame, layout: Layout, seen: SparseRows) -> Iterator[
     """
     others = np.unique(seen.slots[seen.values != 1])
     for col, own in layout.sparse.items():
-        if np.count_nonzero((others >= own.span.start) & (others < own.span.stop)) > limits.MAX_FEATURES:
+        most = own.length if own.length <= limits.MAX_FEATURES else _MOST_LISTED
+        if np.count_nonzero((others >= own.span.start) & (others < own.span.stop)) > most:
             continue
         vector = sql.unwrapped(col)
         listed = rows.selectExpr(f"explode(filter({vector}.indices, (slot, i) -> {vector}.values[i] NOT IN (0D, 1D)))")
-        if len(found := listed.distinct().coalesce(1).head(limits.MAX_FEATURES + 1)) <= limits.MAX_FEATURES:
+        if len(found := listed.distinct().coalesce(1).head(most + 1)) <= most:
             yield own.span, np.array([row[0] for row in found], dtype=np.int64) + own.offset
 
 

@@ -6,23 +6,34 @@ features in the GEMM, and a sparse product adds the rest.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Space
-from spark_resample.kernels.rows.arrays import Array, Ints, positions, weighted_slices
+from spark_resample.kernels.rows.arrays import Array, Floats, Ints, positions, weighted_slices
 from spark_resample.kernels.rows.sparse import SparseRows
 from spark_resample.kernels.search.numpy_scan import NumpyScan
 
 _COMMON_SHARE = 1 / 32  # from this share of the rows on, a slot costs less in the GEMM
 _MOST_COMMON = 1024
-_TILE_MEMBERS, _TILE_QUERIES = 8192, 512
+_TILE_MEMBERS, _TILE_QUERIES = 8192, 1024
 _TILE_VALUES = 1 << 20
 
 
+def add_product(total: Array, left: Any, right: Any) -> None:
+    """Of two CSR matrices."""
+    total += (left @ right).toarray()
+
+
 class SparseScan(NumpyScan):
+    def __init__(
+        self, queries: Space, pool: Space, k: int, bound: Floats, add: Callable[[Array, Any, Any], None]
+    ) -> None:
+        super().__init__(queries, pool, k, bound)
+        self.add_product = add
+
     def compare(self, rows: Ints, members: Ints) -> None:
         for part in self._tiles(self.pool, members, max(_TILE_MEMBERS, 8 * self.k)):
             self._compare_part(rows, members[part])
@@ -53,8 +64,8 @@ class SparseScan(NumpyScan):
             places[slots[places] != ours.slots] = len(slots) - 1
             right, our_rare, norms = parted(self.queries, rows[part], ours, places)
             right[:, -2], right[:, -1] = 1, norms * (1 - self.error)
-            lower = (their_rare @ our_rare.T.tocsr()).toarray()
-            lower += left @ right.T
+            lower = left @ right.T
+            self.add_product(lower, their_rare, our_rare.T.tocsr())
             self._shortlist(lower, rows[part], members, norms)
 
     def _tiles(self, space: Space, at: Ints, most: int) -> Iterator[slice]:
