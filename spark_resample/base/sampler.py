@@ -239,9 +239,9 @@ class UsesFeatures(TableSampler):
     scaling: Argument[Literal["none", "standard", "minmax"]] = Argument(
         check.one_of("none", "standard", "minmax"), "none, standard or minmax; for distances only.", default="none"
     )
-    handle_invalid: Argument[Literal["keep", "skip", "error"]] = Argument(
-        check.one_of("keep", "skip", "error"),
-        "keep, skip or error, for rows with a null, NaN or infinite feature.",
+    handle_invalid: Argument[Literal["keep", "ignore", "skip", "error"]] = Argument(
+        check.one_of("keep", "ignore", "skip", "error"),
+        "For rows with a null, NaN or infinite feature: keep (they take part), ignore, skip or error.",
         default="keep",
     )
 

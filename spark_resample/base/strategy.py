@@ -20,7 +20,7 @@ class Classes:
     labels: Sequence[Label]
     counts: Sequence[int]
     valid_counts: Sequence[int]
-    slots: int  # a sparse row counts as a dense one of as many bytes  # the features of a row
+    slots: int  # a sparse row counts as a dense one of as many bytes
 
     @classmethod
     def of(cls, table: Table) -> Classes:

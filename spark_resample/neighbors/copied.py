@@ -25,8 +25,12 @@ _INDEX_BYTES_PER_ROW = 48
 def worker_bytes(queries: PointSet, pool: PointSet, metric: Metric) -> int:
     """What each worker would keep: the pool, its cells, any scaled copy of it, and any queries of the driver's."""
     asking = 0 if queries.held is pool.held else queries.held.bytes
-    # The nonzeros are shared with the space, unless they are normalised.
-    rewritten = pool.shape.bytes if metric.is_cosine else 8 * pool.shape.slots * metric.rewrites(pool.shape.slots)
+    # The nonzeros are shared with the space, unless they are normalised or some are missing.
+    rewritten = (
+        pool.shape.bytes
+        if metric.is_cosine or metric.imputer
+        else 8 * pool.shape.slots * metric.rewrites(pool.shape.slots)
+    )
     return pool.bytes + len(pool) * (_INDEX_BYTES_PER_ROW + rewritten) + asking
 
 

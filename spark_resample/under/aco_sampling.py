@@ -99,8 +99,8 @@ class ACOSampling(Selector):
     def rank(self, df: DataFrame) -> DataFrame:
         """The majority rows, with their ``frequency`` in the best subsets and their ``rank`` in their class.
 
-        The rows of rank up to n are those that the sampler keeps when it keeps n valid rows. Rows with invalid
-        features have neither. The result's ``unpersist()`` releases what was staged.
+        The rows of rank up to n are those that the sampler keeps when it keeps n valid rows. Invalid rows that
+        take no part have neither. The result's ``unpersist()`` releases what was staged.
         """
         rows = spark_frame(df)
         for name in _RANK_COLUMNS:

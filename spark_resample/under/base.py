@@ -38,13 +38,13 @@ class UnderSampler(ReachesCounts):
 
 @with_constructor
 class Selector(UnderSampler, UsesFeatures):
-    """One that chooses by the features. It can't judge the invalid rows, so they all stay."""
+    """One that chooses by the features. Invalid rows that take no part all stay."""
 
     def _reachable(self, table: Table, targets: Any) -> dict[int, int]:
         reachable = {}
         for label, target in targets.items():
             invalid, name = table.counts[label] - table.valid_counts[label], table.labels[label]
-            reachable[label], remedy = max(target, invalid), 'Impute them, or set handle_invalid="skip".'
+            reachable[label], remedy = max(target, invalid), 'Set handle_invalid to "keep" or "skip".'
             if invalid > target:
                 table.journal.warn(
                     f"Class {name!r} keeps {invalid - target:,} rows more than its target of {target:,}, "

@@ -179,7 +179,7 @@ def test_a_shorter_vector_keeps_its_forms_and_its_invalid_rows_out(spark, texts,
     vectors[4] = SparseVector(2000, slots, x[4])  # with its zeros
     if dense_row:
         vectors[dense_row] = DenseVector(vectors[dense_row].toArray())
-    sampler, df = SMOTE(**TRACED), saved(spark, vectors, texts.y).orderBy("id")
+    sampler, df = SMOTE(handle_invalid="ignore", **TRACED), saved(spark, vectors, texts.y).orderBy("id")
     assert bool(sampler._table(df, Staging("none"), False).layout.sparse) == (dense_row is None)
     out, report = resample(sampler, df)
     new = out[out.is_synthetic]

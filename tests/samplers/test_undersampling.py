@@ -37,10 +37,11 @@ def test_sbc_keeps_what_the_formula_says(spark):
 
 def test_invalid_rows_beyond_the_target_are_reported(spark):
     df = frame(spark, *blobs([40, 10])).withColumn("f1", F.when(F.col("id") >= 15, F.col("f1")))
-    out, report = resample(SBC(id_col="id"), df)
+    out, report = resample(SBC(id_col="id", handle_invalid="ignore"), df)
     assert (out.label == 0).sum() == report.after[0] == 15 and warned(report, "keeps 5 rows more than its target")
-    assert SBC().plan(df).after == ACOSampling().plan(df).after == {0: 15, 1: 10}
-    assert warned(SBC(sampling_rate=2).plan(df), "Only 5 of the 20 rows")
+    for kind in (SBC, ACOSampling):
+        assert kind(handle_invalid="ignore").plan(df).after == {0: 15, 1: 10} and kind().plan(df).after[0] == 10
+    assert warned(SBC(sampling_rate=2, handle_invalid="ignore").plan(df), "Only 5 of the 20 rows")
 
 
 def centres(df, clusters, seed):

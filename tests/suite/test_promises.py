@@ -2,13 +2,14 @@ import hashlib
 import json
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from pyspark.ml import Transformer
 from pyspark.ml.tuning import ParamGridBuilder
 from pyspark.sql import functions as F
 
-from spark_resample import LSH, SMOTE, RandomUnderSampler, ResampleError
+from spark_resample import LSH, SMOTE, RandomUnderSampler, ResampleError, TomekLinks
 from spark_resample.over.base import OverSampler
 from spark_resample.under.base import Cleaner
 from tests.conftest import refuse_caching
@@ -83,11 +84,30 @@ def test_the_plan_has_every_count_that_is_known_in_advance(kind, awkward):
 
 
 @pytest.mark.portable
-def test_invalid_rows_stay_but_never_seed(kind, baseline):
+def test_a_row_is_missing_where_and_as_its_seed_is(kind, baseline):
+    run = baseline(kind)
+    seeds = {row.hash["row"]: row["a.b"] for row in run.before}
+    missing = [
+        (seeds[row.hash["row"]], row["a.b"])
+        for row in run.rows
+        if is_missing(row["a.b"]) or is_missing(seeds[row.hash["row"]])
+    ]
+    assert missing and all(repr(seed) == repr(own) for seed, own in missing)
+    assert run.report.invalid_rows == 9 * takes(kind, "handle_invalid") and not warned(run.report, "NaN")
+
+
+def is_missing(value):
+    return value is None or not abs(value) < 1e9
+
+
+@on(SMOTE, TomekLinks, rest=pytest.mark.thorough)
+def test_ignored_rows_stay_but_never_seed(kind, awkward):
     if not takes(kind, "handle_invalid"):
         pytest.skip("reads no features")
-    run = baseline(kind)
-    invalid = {row.hash["row"] for row in run.before if row["a.b"] is None or not abs(row["a.b"]) < 1e9}
+    with make(kind, **COLUMNS, handle_invalid="ignore").run(awkward) as result:
+        run = SimpleNamespace(before=awkward.collect(), rows=result.data.collect(), report=result.report)
+    assert warned(run.report, "a sign of the class")
+    invalid = {row.hash["row"] for row in run.before if is_missing(row["a.b"])}
     assert sorted(row.hash["row"] for row in run.rows if row.hash["row"] in invalid) == sorted(invalid)
     assert run.report.invalid_rows == 9 and warned(run.report, "9 rows have a null, NaN or infinite feature: 'a.b'")
 

@@ -42,7 +42,7 @@ def guarded(table: Table, rows: DataFrame, basis: Iterable[PointSet] = ()) -> Da
     """
     total, features = table.census.total, table.features
     totals = {"count(*)": total.rows, "sum(mark)": total.checksum}
-    if features.invalid_rows and table.columns.id is not None:
+    if table.excludes and table.columns.id is not None:
         totals[f"sum(if(cls IS NULL OR {table.is_valid}, 0, {sql.mark('hash')}))"] = features.invalid_checksum
     rows = _unless_changed(rows, table.every_row, totals)
     # Packets that are lost, or were never kept, are made again from the features as they are then.

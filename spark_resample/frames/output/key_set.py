@@ -46,7 +46,7 @@ class KeySet:
     def kept_in(self, table: Table, classes: Collection[int]) -> DataFrame:
         """The table with only these rows left of the valid rows of these classes."""
         rows, is_subject = table.with_keys(classes), table.census.is_in(classes)
-        if table.features.invalid_rows:
+        if table.excludes:
             rows, is_subject = with_opaque(rows, "valid", F.expr(table.is_valid)), is_subject & F.col("valid")
         is_exempt = ~F.coalesce(is_subject, F.lit(False))
         if isinstance(self.keys, Points):

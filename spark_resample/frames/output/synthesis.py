@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -21,10 +21,11 @@ from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.arrow_vectors import as_lists, as_sparse_vectors, as_vectors
 from spark_resample.frames.schema.categories import Dictionary
 from spark_resample.frames.schema.columns import Col
-from spark_resample.frames.schema.layout import FIRST_HASH, NULL_CATEGORY, Feature, Layout
+from spark_resample.frames.schema.layout import FIRST_HASH, Feature, Layout
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream, batch_of
 from spark_resample.kernels.distance.metric import Role
+from spark_resample.kernels.distance.missing import NULL_CELL, NULL_LIST
 from spark_resample.kernels.generation.interpolation import Interpolation, Lot, NewRows
 from spark_resample.kernels.rows.arrays import Array
 from spark_resample.kernels.rows.points import Points
@@ -52,13 +53,18 @@ class Synthesis:
         integral = layout.slots_of(f for f in layout.features if isinstance(f.col.item, T.IntegralType))
         whole = numeric & integral | table.features.binary
         interpolate = Interpolation(numeric, whole, self.reach, table.salt("lines"), table.binary_sparse)
+        if table.imputes:
+            spans = [(f.sparsity.span, f.span.stop - 1) for f in layout.features if f.sparsity]
+            interpolate = replace(interpolate, can_be_missing=layout.can_be_missing, sparse_spans=spans)
         categories = self._categories()
         batches = _Batches(layout, categories if isinstance(categories, Copy) else None)
         rows = lots.in_tasks(tasks).map(interpolate).frame(batches, batches.schema)
         rows = self._join_partners(self._join_seeds(guarded(table, rows, [self.seeds]), tasks), tasks)
         if not isinstance(categories, Copy):
             rows = _join_categories(rows, layout, categories)
-        values: dict[Col, str | Column] = {f.col: _value(f, f in table.features.inexact) for f in layout.features}
+        values: dict[Col, str | Column] = {
+            f.col: _value(f, f in table.features.inexact, table.imputes) for f in layout.features
+        }
         values[table.columns.label] = table.census.label_of("cls")
         return as_new_rows(rows, table, values, "partner_id")
 
@@ -130,8 +136,11 @@ class _Batches:
     def schema(self) -> T.StructType:
         fields = [T.StructField(name, T.LongType(), False) for name in ("seed", "partner", "cls")]
         for feature in self.layout.features:
+            is_nullable = feature.col.is_vector and feature.col.field.nullable
             doubles = T.ArrayType(T.DoubleType()) if feature.col.is_list else T.DoubleType()
-            fields.append(T.StructField(f"f{feature.start}", VectorUDT() if feature.col.is_vector else doubles, False))
+            fields.append(
+                T.StructField(f"f{feature.start}", VectorUDT() if feature.col.is_vector else doubles, is_nullable)
+            )
             if feature.is_hashed and self.dictionary:
                 fields.append(T.StructField(f"t{feature.start}", T.StringType()))
         return T.StructType(fields)
@@ -144,10 +153,11 @@ class _Batches:
         x = points.x
         for feature in self.layout.features:
             name, own = f"f{feature.start}", x[:, feature.span]
+            is_null = own[:, 0] == NULL_LIST
             if feature.sparsity and points.sparse:
-                yield name, as_sparse_vectors(feature.sparsity.whole(points.sparse, own), feature.length)
+                yield name, as_sparse_vectors(feature.sparsity.whole(points.sparse, own), feature.length, is_null)
             elif feature.col.is_vector:  # a sparse seed gives a sparse vector
-                yield name, as_vectors(own, x[:, feature.span.stop] == 1)
+                yield name, as_vectors(own, x[:, feature.span.stop] == 1, is_null)
             elif feature.col.is_list:
                 yield name, as_lists(np.full(len(x), feature.length), own.ravel())
             else:
@@ -170,7 +180,7 @@ def _join_categories(rows: DataFrame, layout: Layout, known: DataFrame) -> DataF
     return rows
 
 
-def _value(feature: Feature, is_clamped: bool) -> str | Column:
+def _value(feature: Feature, is_clamped: bool, may_be_missing: bool) -> str | Column:
     """A clamped value is kept between its two ends in their own type, which a double can't do."""
     col, own, partner = feature.col, f"f{feature.start}", f"p{feature.start}"
     if col.is_vector:
@@ -179,15 +189,23 @@ def _value(feature: Feature, is_clamped: bool) -> str | Column:
         ends = (f"{col.alias}[i]", f"{partner}[i]") if is_clamped else None
         # A vote can't tell codes apart that are the same as doubles.
         item = _never_null(ends[0], col.item) if feature.is_categorical and ends else _number("x", col.item, ends)
-        return f"transform({own}, (x, i) -> {item})"
+        item = _or_null(item, "x", NULL_CELL, may_be_missing and col.type.containsNull)
+        return _or_null(
+            f"transform({own}, (x, i) -> {item})", f"{own}[0]", NULL_LIST, may_be_missing and col.field.nullable
+        )
     if not feature.is_categorical:
-        return _number(own, col.type, (col.alias, partner) if is_clamped else None)
+        number = _number(own, col.type, (col.alias, partner) if is_clamped else None)
+        return _or_null(number, own, NULL_CELL, may_be_missing and col.field.nullable)
     if getattr(col.type, "collation", "UTF8_BINARY") != "UTF8_BINARY":  # its name in SQL varies with the release
         text = F.col(f"t{feature.start}").cast(col.type)
         return text if col.field.nullable else F.coalesce(text, F.lit(""))
-    sources = [f"t{feature.start}"] * feature.is_hashed + [f"nullif({own}, {NULL_CATEGORY}D)"] * feature.is_number
+    sources = [f"t{feature.start}"] * feature.is_hashed + [f"nullif({own}, {NULL_CELL}D)"] * feature.is_number
     values = [f"CAST({source} AS {col.type.simpleString()})" for source in sources]
     return f"coalesce({', '.join(values + [_zero(col.type)] * (not col.field.nullable))})"
+
+
+def _or_null(value: str, cell: str, null: float, can_be: bool) -> str:
+    return f"if({cell} = {null}D, NULL, {value})" if can_be else value
 
 
 def _number(value: str, kind: T.DataType, ends: tuple[str, str] | None) -> str:

@@ -35,6 +35,10 @@ from spark_resample.kernels.rows.points import Points, in_chunks
 from spark_resample.kernels.rows.samples import Sample, fractions_for
 
 _BYSTANDER_SHARE = 8  # beside seeds, other classes are searched once, and are worth holding only if they are small
+_FATES = {
+    "skip": "They are dropped.",
+    "ignore": "They stay, but are never a seed or a neighbour, which can make a missing value a sign of the class.",
+}
 
 
 @dataclass(frozen=True)
@@ -107,29 +111,35 @@ class _Reader:
     head: Head
     options: TableOptions
 
-    def read(self, needs: Needs, may_hold: bool = True) -> Features:
+    def read(self, needs: Needs, may_hold: bool = True, has_missing: bool = False) -> Features:
         layout, counts, everyone = self.layout, self.census.counts, range(len(self.census.labels))
         is_small = self.head.is_whole and may_hold
-        sampled = everyone if needs.searched and self.options.scaling != "none" else needs.searched
+        imputes = self.options.handle_invalid == "keep"
+        # Like the scale, the medians that stand for missing cells are those of the whole table.
+        has_missing = has_missing or bool(layout.invalid_slots(self.head.points.x).any())
+        needs_everyone = self.options.scaling != "none" or (imputes and has_missing)
+        sampled = everyone if needs.searched and needs_everyone else needs.searched
         held = everyone if is_small else self._worth_holding(needs) if may_hold else []
         fractions = fractions_for({label: counts[label] for label in sampled}, layout.shape)
-        survey = Survey.of(layout, list(held), fractions, interpolates=bool(needs.seeding))
+        survey = Survey.of(layout, list(held), fractions, bool(needs.seeding), imputes)
         found, extract = survey.examine(self._head_points()), None
         if not is_small:
             survey, nothing = survey.after(found), replace(survey, held=[], fractions={}).examine(self.head.points[:0])
             start = replace(nothing, not_binary=found.not_binary, inexact=found.inexact)
             found, extract = self._scan(survey, needs, start) if layout.features else (start, None)
+        if imputes and found.invalid and 0 < len(sampled) < len(everyone):
+            return self.read(needs, may_hold, has_missing=True)
         points = Points.join(found.held)
         del found.held[:]
         expected = self.census.of_classes(held)
         if (len(points), found.held_checksum) != (expected.rows, expected.checksum):
             raise ResampleError(sql.INPUT_CHANGED)
         if has_clash(points):
-            return self.read(needs, may_hold=False)
+            return self.read(needs, False, has_missing)
         held_hashes = {label: points.key[at] for label, at in groups(points.label)}
         points = points.in_key_order()
         points.key[:] = keys_for(points.key)
-        valid_counts = [count - found.invalid[label] for label, count in enumerate(counts)]
+        valid_counts = [count - (0 if imputes else found.invalid[label]) for label, count in enumerate(counts)]
         return Features(
             valid_counts=valid_counts,
             invalid_rows=found.invalid.total(),
@@ -212,9 +222,8 @@ def _refuse_emptied_class(census: Census, features: Features) -> None:
 def _handle_invalid_rows(features: Features, handling: str, run: Run) -> None:
     if features.invalid_rows and handling == "error":
         raise ResampleError(f'{_problem(features)}. Impute them, or set handle_invalid to "keep" or "skip".')
-    if features.invalid_rows:
-        fate = "They stay, but are never a seed or a neighbour." if handling == "keep" else "They are dropped."
-        run.journal.warn(f"{_problem(features)}. {fate}")
+    if features.invalid_rows and handling in _FATES:
+        run.journal.warn(f"{_problem(features)}. {_FATES[handling]}")
 
 
 def _problem(features: Features) -> str:

@@ -15,7 +15,6 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_resample import limits
 from spark_resample.frames.reading.census import Census
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.layout import Feature, Layout, RaggedError
@@ -32,9 +31,9 @@ from spark_resample.kernels.rows.samples import is_drawn
 class Findings:
     """Those of several blocks add up. The points have their rows' hashes as keys."""
 
-    held: list[Points]  # every row of the held classes, with a score of 0 if it is invalid
+    held: list[Points]  # every row of the held classes, with a score of 0 if it takes no part
     held_checksum: int
-    drawn: list[Points]  # valid rows; of a class that isn't sampled whole, only one for each hash in a block
+    drawn: list[Points]  # rows that take part; of a class that isn't sampled whole, only one for each hash in a block
     invalid: Counter[int]  # rows by class
     invalid_by_feature: Counter[int]  # by first slot
     invalid_checksum: int
@@ -63,16 +62,19 @@ class Survey:
     fractions: Mapping[int, float]  # of the sampled classes
     binary: Mask  # the slots that have held only 0 and 1 so far
     exact_below: Floats  # by slot; infinite where it doesn't matter or is already exceeded
+    imputes: bool  # whether invalid rows take part
 
     @classmethod
-    def of(cls, layout: Layout, held: Sequence[int], fractions: Mapping[int, float], interpolates: bool) -> Survey:
+    def of(
+        cls, layout: Layout, held: Sequence[int], fractions: Mapping[int, float], interpolates: bool, imputes: bool
+    ) -> Survey:
         binary, exact_below = np.zeros(len(layout.slots), dtype=bool), np.full(len(layout.slots), np.inf)
         if interpolates:
             binary[numeric_slots(layout.slots)] = True
             binary &= ~layout.slots_of(f for f in layout.features if isinstance(f.col.item, T.IntegralType))
             for feature in layout.features:
                 exact_below[feature.span] = feature.exact_below if feature.can_be_invalid else np.inf
-        return cls(layout, held, fractions, binary, exact_below)
+        return cls(layout, held, fractions, binary, exact_below, imputes)
 
     def after(self, found: Findings) -> Survey:
         """No longer looking out for what has been found."""
@@ -102,17 +104,17 @@ class Survey:
         by_feature = np.logical_or.reduceat(faults[invalid], starts, axis=1).sum(axis=0) if invalid.any() else []
         suspects, long = np.flatnonzero(self.binary), np.flatnonzero(self.exact_below < np.inf)
         is_other = (x[:, suspects] != 0) & (x[:, suspects] != 1) & ~faults[:, suspects]
-        held = points[is_held]
-        held_checksum, held.score[:] = int(held.score.sum()), ~invalid[is_held]
+        held, takes_part = points[is_held], ~invalid | self.imputes
+        held_checksum, held.score[:] = int(held.score.sum()), takes_part[is_held]
         return Findings(
             [held],
             held_checksum,
-            [self.first_twins(points[is_drawn(points, self.fractions) & ~invalid].scored(1))],
+            [self.first_twins(points[is_drawn(points, self.fractions) & takes_part].scored(1))],
             Counter(points.label[invalid].tolist()),
             Counter({int(start): int(rows) for start, rows in zip(starts, by_feature, strict=False) if rows}),
             int((draw(points.key[invalid], 0) >> sql.CHECKSUM_SHIFT).sum()),
             frozenset(suspects[is_other.any(axis=0)].tolist()),
-            frozenset(long[(np.abs(x[:, long]) >= self.exact_below[long]).any(axis=0)].tolist()),
+            frozenset(long[((np.abs(x[:, long]) >= self.exact_below[long]) & ~faults[:, long]).any(axis=0)].tolist()),
         )
 
     def examine_all(self, blocks: Iterable[Points]) -> Iterator[Findings | RaggedError]:
@@ -130,13 +132,9 @@ class Survey:
 
 def _is_not_binary(feature: Feature, suspected: Mask) -> str:
     """SQL for whether a row has another valid value in a suspected slot."""
-
-    def is_other(value: str) -> str:
-        return f"{value} NOT IN (0D, 1D) AND abs({value}) < {limits.MAX_MAGNITUDE}D"
-
     if not feature.col.is_list:
-        return is_other(feature.encoded)
+        return sql.is_not_binary(feature.encoded)
     values, at = feature.encoded, "i"
     if feature.col.is_vector:
         values, at = f"{values}.values", f"if({values}.type = 0, {values}.indices[i], i)"
-    return f"array_contains(transform({values}, (x, i) -> {is_other('x')} AND get({sql.flags(suspected)}, {at})), true)"
+    return f"array_contains(transform({values}, (x, i) -> {sql.is_not_binary('x')} AND get({sql.flags(suspected)}, {at})), true)"

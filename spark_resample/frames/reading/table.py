@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +25,8 @@ from spark_resample.frames.schema.layout import Feature, Layout
 from spark_resample.frames.transport.parts import InPlace
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream
-from spark_resample.kernels.distance.metric import Metric
+from spark_resample.kernels.distance.metric import Metric, numeric_slots
+from spark_resample.kernels.distance.missing import Imputer
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.draws import salt_of
 from spark_resample.kernels.rows.points import Points, in_chunks
@@ -47,7 +48,7 @@ class TableOptions:
 class Features:
     """What the survey found."""
 
-    valid_counts: list[int]
+    valid_counts: list[int]  # the rows that take part
     invalid_rows: int
     invalid_by_column: dict[str, int]
     invalid_checksum: int
@@ -99,6 +100,16 @@ class Table:
         return self.options.handle_invalid == "skip" and self.features.invalid_rows > 0
 
     @property
+    def imputes(self) -> bool:
+        """Whether there are invalid rows that take part like any other."""
+        return self.options.handle_invalid == "keep" and self.features.invalid_rows > 0
+
+    @property
+    def excludes(self) -> bool:
+        """Whether there are invalid rows that take no part."""
+        return self.options.handle_invalid != "keep" and self.features.invalid_rows > 0
+
+    @property
     def counts(self) -> list[int]:
         """Rows by class, as the sampling strategy sees them."""
         return self.valid_counts if self.skips else self.census.counts
@@ -109,8 +120,8 @@ class Table:
 
     @property
     def is_valid(self) -> str:
-        """SQL. Where all are valid, the test is spared, and no later evaluation can disagree with the survey."""
-        return self.layout.is_valid if self.features.invalid_rows else "true"
+        """SQL for the rows that take part. Where all do, the test is spared, and no later evaluation can disagree with the survey."""
+        return self.layout.is_valid if self.excludes else "true"
 
     @cached_property
     def rows(self) -> DataFrame:
@@ -140,7 +151,7 @@ class Table:
         return self.keys.find(self._source(classes), classes)
 
     def points(self, classes: Collection[int]) -> PointSet:
-        """The valid rows of these classes."""
+        """The rows of these classes that take part."""
         if self.columns.id is not None:
             self.find_keys(classes)
         return self._points.of_classes(classes)
@@ -149,18 +160,27 @@ class Table:
         """The distance between rows, fitted on a sample: by default, with the user's scaling."""
         scaling, scale = scaling or self.options.scaling, None
         with self.journal.stage("sampling the features"):
-            everyone = points if scaling == "none" else self._points
-            sample = everyone.sample.uniform
-            if scaling != "none":
-                scale = fit_scale(
-                    self.layout, sample, scaling, everyone.quick_stream if len(sample) < len(everyone) else None
+            everyone = points if scaling == "none" and not self.imputes else self._points
+            sample, by_class, rest = everyone.sample.uniform, points.sample.by_class, everyone.quick_stream
+            imputer = (
+                Imputer.fit(sample.x, self.layout.can_be_missing, numeric_slots(self.layout.slots))
+                if self.imputes
+                else None
+            )
+            if imputer:
+                sample, by_class, rest = (
+                    imputer(sample),
+                    imputer(by_class),
+                    lambda: everyone.quick_stream().map(imputer),
                 )
+            if scaling != "none":
+                scale = fit_scale(self.layout, sample, scaling, rest if len(sample) < len(everyone) else None)
             sparse_slots = sum(own.length - len(own.marked) for own in self.layout.sparse.values())
-            by_class, is_cosine = points.sample.by_class, self.options.metric == "cosine"
+            is_cosine = self.options.metric == "cosine"
             metric = Metric.fit(self.layout.slots, by_class, scale, len(self.labels), is_cosine, sparse_slots)
         for doubt in doubts(self.layout, sample, scaling, are_chosen=self.options.columns.features_col is not None):
             self.journal.warn(doubt)
-        return metric
+        return replace(metric, imputer=imputer)
 
     @cached_property
     def binary_sparse(self) -> list[tuple[range, Ints]]:
@@ -193,7 +213,7 @@ class Table:
     def _read(self, keyed: DataFrame) -> Stream[Points]:
         layout, rows = self.layout, keyed.selectExpr("key", "cls", "1L score", *self.layout.encoded)
         blocks = Stream.over(self.run, rows, self.census.tasks, layout.encoded_bytes, layout.read)
-        return blocks.map(layout.valid_points).pipe(in_chunks)
+        return (blocks if self.imputes else blocks.map(layout.valid_points)).pipe(in_chunks)
 
     def _source(self, classes: Collection[int]) -> DataFrame:
         extract = self.features.extract

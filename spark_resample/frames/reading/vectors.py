@@ -16,6 +16,7 @@ from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.columns import Col, Columns
 from spark_resample.frames.schema.layout import Layout, ragged
 from spark_resample.frames.schema.sparsity import Sparsity, marked_slots
+from spark_resample.kernels.distance import missing
 from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.rows.sparse import SparseRows
 
@@ -100,13 +101,14 @@ def binary_slots(rows: DataFrame, layout: Layout, seen: SparseRows) -> Iterator[
 
     A feature with too many of those to list is left out. `seen` has some of the rows, which may show that already.
     """
-    others = np.unique(seen.slots[seen.values != 1])
+    others = seen.keeping((seen.values != 1) & ~missing.is_missing(seen.values))
     for col, own in layout.sparse.items():
         most = own.length if own.length <= limits.MAX_FEATURES else _MOST_LISTED
-        if np.count_nonzero((others >= own.span.start) & (others < own.span.stop)) > most:
+        if len(np.unique(others.slots[others.is_in(own.span)])) > most:
             continue
         vector = sql.unwrapped(col)
-        listed = rows.selectExpr(f"explode(filter({vector}.indices, (slot, i) -> {vector}.values[i] NOT IN (0D, 1D)))")
+        is_other = sql.is_not_binary(f"{vector}.values[i]")
+        listed = rows.selectExpr(f"explode(filter({vector}.indices, (slot, i) -> {is_other}))")
         if len(found := listed.distinct().coalesce(1).head(most + 1)) <= most:
             yield own.span, np.array([row[0] for row in found], dtype=np.int64) + own.offset
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from spark_resample.kernels.distance.missing import NULL_CELL
 from spark_resample.kernels.rows.arrays import Array, Floats, Mask
 from spark_resample.kernels.rows.sparse import SparseRows
 
@@ -38,7 +39,7 @@ class Vectors:
 
 
 def doubles(lists: pa.Array) -> Floats:
-    return lists.flatten().to_numpy(zero_copy_only=False)
+    return lists.flatten().fill_null(NULL_CELL).to_numpy()
 
 
 def as_lists(lengths: Array, values: Array, absent: Mask | None = None) -> pa.Array:
@@ -47,20 +48,22 @@ def as_lists(lengths: Array, values: Array, absent: Mask | None = None) -> pa.Ar
     return pa.ListArray.from_arrays(pa.array(offsets, mask=mask), pa.array(np.ascontiguousarray(values)))
 
 
-def as_vectors(x: Floats, is_sparse: Mask) -> pa.Array:
+def as_vectors(x: Floats, is_sparse: Mask, is_null: Mask) -> pa.Array:
     stored = (x != 0) | ~is_sparse[:, None]
-    return _vectors(is_sparse, x.shape[1], stored.sum(axis=1), np.nonzero(stored & is_sparse[:, None])[1], x[stored])
+    return _vectors(
+        is_sparse, is_null, x.shape[1], stored.sum(axis=1), np.nonzero(stored & is_sparse[:, None])[1], x[stored]
+    )
 
 
-def as_sparse_vectors(rows: SparseRows, length: int) -> pa.Array:
-    return _vectors(np.ones(len(rows), dtype=bool), length, rows.counts, rows.slots, rows.values)
+def as_sparse_vectors(rows: SparseRows, length: int, is_null: Mask) -> pa.Array:
+    return _vectors(np.ones(len(rows), dtype=bool), is_null, length, rows.counts, rows.slots, rows.values)
 
 
-def _vectors(is_sparse: Mask, length: int, counts: Array, slots: Array, values: Floats) -> pa.Array:
+def _vectors(is_sparse: Mask, is_null: Mask, length: int, counts: Array, slots: Array, values: Floats) -> pa.Array:
     parts = [
         pa.array((~is_sparse).astype(np.int8)),
         pa.array(np.full(len(counts), length, np.int32), mask=~is_sparse),
         as_lists(counts * is_sparse, slots.astype(np.int32), absent=~is_sparse),
         as_lists(counts, values),
     ]
-    return pa.StructArray.from_arrays(parts, fields=list(VECTOR))
+    return pa.StructArray.from_arrays(parts, fields=list(VECTOR), mask=pa.array(is_null))

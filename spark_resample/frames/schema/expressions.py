@@ -136,6 +136,11 @@ def magnitude(col: Col) -> str:
     return f"if(array_contains({values}, {infinite}) IS NULL, {infinite}, {largest})"
 
 
+def is_not_binary(value: str) -> str:
+    """Whether it is a valid value other than 0 and 1."""
+    return f"{value} NOT IN (0D, 1D) AND abs({value}) < {limits.MAX_MAGNITUDE}D"
+
+
 def balanced(operator: str, terms: Sequence[str]) -> str:
     """Joined as a tree, because a chain of thousands would overflow the planner's stack."""
     if len(terms) == 1:

@@ -18,11 +18,11 @@ from spark_resample.frames.schema.arrow_vectors import DOUBLES, VECTOR, Vectors,
 from spark_resample.frames.schema.columns import Col, Columns
 from spark_resample.frames.schema.sparsity import Sparsity
 from spark_resample.kernels.distance.metric import Role, Slot
+from spark_resample.kernels.distance.missing import NULL_CELL, NULL_LIST, is_missing
 from spark_resample.kernels.rows.arrays import Floats, Mask, slices
 from spark_resample.kernels.rows.points import Points, RowShape
 from spark_resample.kernels.rows.sparse import SparseRows
 
-NULL_CATEGORY = -1e300
 FIRST_HASH = 2.0**52  # above every number that stands for itself
 
 
@@ -91,7 +91,7 @@ class Feature:
         if not self.is_categorical:
             return number
         hashed = f"if({self.text} IS NULL, NULL, shiftrightunsigned(xxhash64({self.text}), 12) + {FIRST_HASH}D)"
-        return f"coalesce({', '.join([hashed] * self.is_hashed + [number] * self.is_number)}, {NULL_CATEGORY}D)"
+        return f"coalesce({', '.join([hashed] * self.is_hashed + [number] * self.is_number)}, {NULL_CELL}D)"
 
     def slots(self) -> list[Slot]:
         role = Role.CATEGORY if self.is_categorical else Role.NUMERIC
@@ -164,7 +164,7 @@ class Layout:
 
     def invalid_slots(self, x: Floats) -> Mask:
         """The same test as `is_valid`."""
-        return ~((x < limits.MAX_MAGNITUDE) & (x > -limits.MAX_MAGNITUDE)) & self._checked
+        return is_missing(x) & self.can_be_missing
 
     def valid_points(self, points: Points) -> Points:
         return points.where(~np.asarray(self.invalid_slots(points.x).any(axis=1)))
@@ -176,7 +176,7 @@ class Layout:
         return [f"CAST(array({plain}) AS array<double>) plain", *(f"{f.encoded} f{f.start}" for f in self._lists)]
 
     def read(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Points]:
-        """From a key, a class, a score and the `encoded` columns. What is null becomes NaN."""
+        """From a key, a class, a score and the `encoded` columns."""
         for batch in batches:
             # Vectors can be far larger as dense points than they were in the batch.
             for part in slices(batch.num_rows, limits.CHUNK_BYTES // self.shape.bytes):
@@ -213,7 +213,7 @@ class Layout:
         return [feature.start for feature in self.features if not feature.col.is_list]
 
     @cached_property
-    def _checked(self) -> Mask:
+    def can_be_missing(self) -> Mask:
         return self.slots_of(feature for feature in self.features if feature.can_be_invalid)
 
 
@@ -225,7 +225,7 @@ def _check_lengths(feature: Feature, lengths: pa.Array) -> None:
 def _fill_arrays(x: Floats, feature: Feature, column: pa.Array) -> None:
     _check_lengths(feature, column.value_lengths())
     present = column.is_valid().to_numpy(zero_copy_only=False)
-    x[~present, feature.span] = np.nan
+    x[~present, feature.span] = NULL_LIST
     x[present if column.null_count else slice(None), feature.span] = doubles(column).reshape(-1, feature.width)
 
 
@@ -234,7 +234,7 @@ def _fill_vectors(x: Floats, feature: Feature, column: pa.Array) -> SparseRows |
     vectors = Vectors(column)
     _check_lengths(feature, vectors.lengths())
     x[:, feature.span.stop] = vectors.is_sparse
-    x[~(vectors.is_sparse | vectors.is_dense), feature.span] = np.nan
+    x[~(vectors.is_sparse | vectors.is_dense), feature.span] = NULL_LIST
     if feature.sparsity and vectors.is_dense.any():
         raise ResampleError(sql.INPUT_CHANGED)
     if feature.sparsity:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spark_resample import limits
 from spark_resample.frames.schema.columns import Col
+from spark_resample.kernels.distance.missing import is_missing
 from spark_resample.kernels.rows.arrays import Floats
 from spark_resample.kernels.rows.sparse import SparseRows
 
@@ -20,7 +20,7 @@ def marked_slots(col: Col) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Sparsity:
-    """In `Points.x` it has its marked slots, which are voted on, and then one that is NaN if the row is invalid."""
+    """In `Points.x` it has its marked slots, which are voted on, and then one that is missing if any cell is."""
 
     length: int
     typical: int  # nonzeros in a row of the class that has most
@@ -34,7 +34,7 @@ class Sparsity:
 
     def part(self, vectors: SparseRows, x: Floats) -> SparseRows:
         """Fill `x`, and give the rest of the vectors."""
-        x[vectors.owners[~(np.abs(vectors.values) < limits.MAX_MAGNITUDE)], -1] = np.nan
+        x[vectors.owners[is_missing(vectors.values)], -1] = np.nan
         if self.marked:
             is_marked = np.isin(vectors.slots, self.marked)
             marked, vectors = vectors.keeping(is_marked), vectors.keeping(~is_marked)
@@ -43,6 +43,6 @@ class Sparsity:
 
     def whole(self, sparse: SparseRows, x: Floats) -> SparseRows:
         """The opposite of `part`."""
-        own = sparse.keeping((sparse.slots >= self.span.start) & (sparse.slots < self.span.stop))
+        own = sparse.keeping(sparse.is_in(self.span))
         own = own.with_slots(own.slots - self.offset) if self.offset else own
         return own + SparseRows.of_dense(x[:, :-1], np.array(self.marked)) if self.marked else own

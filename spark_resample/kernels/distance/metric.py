@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 import numpy as np
 
+from spark_resample.kernels.distance.missing import Imputer, present
 from spark_resample.kernels.distance.scales import Scale
 from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, groups, row_sums, slices
 from spark_resample.kernels.rows.draws import draw, row_hash
@@ -84,6 +85,7 @@ class Metric:
     ballots: tuple[Ints, ...]  # the slots that a vote must copy together
     penalties: Floats  # by class
     is_cosine: bool = False
+    imputer: Imputer | None = None  # if rows with missing cells take part
 
     @classmethod
     def fit(
@@ -118,7 +120,7 @@ class Metric:
 
     def rewrites(self, slots: int) -> bool:
         """Whether the coordinates of points with so many slots are more than a view of them."""
-        return self.scale is not None or len(self.numeric) < slots
+        return self.scale is not None or self.imputer is not None or len(self.numeric) < slots
 
     def flat_width(self, is_sparse: bool) -> int:
         sketches = SKETCH_DIMENSIONS * is_sparse + _CATEGORY_DIMENSIONS * bool(self.categories)
@@ -132,11 +134,13 @@ class Metric:
         codes = np.empty((len(x), len(self.categories)), dtype=np.int64)
         # With many categories, small blocks would spend their time in Python.
         for part in slices(len(x), max(_BLOCK_VALUES // (x.shape[1] + 1), 16 * len(self.categories))):
+            block = x[part] if self.imputer is None else self.imputer.fill(x[part])
             if not is_view:
-                coordinates[part] = self._coordinates(x[part])
+                coordinates[part] = self._coordinates(block)
             for position, slots in enumerate(self.categories):
-                codes[part, position] = category_codes(x[part], slots)
-        space = Space(coordinates, codes, self.penalties[points.label], points.sparse)
+                codes[part, position] = category_codes(block, slots)
+        sparse = present(points.sparse) if self.imputer and points.sparse else points.sparse
+        space = Space(coordinates, codes, self.penalties[points.label], sparse)
         return space.on_unit_sphere() if self.is_cosine else space
 
     def flatten(self, points: Points, penalty: float) -> Floats:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_resample import limits
+from spark_resample.kernels.distance.missing import NULL_LIST, is_missing
 from spark_resample.kernels.generation.partners import Partners
 from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, expand, slices
 from spark_resample.kernels.rows.draws import draw, uniform
@@ -52,27 +53,40 @@ class Interpolation:
     reach: float  # the share of the way to the partner that a new row may go
     salt: int
     whole_sparse: Sequence[tuple[range, Ints]] = ()  # sparse slots that are rounded, and the exceptions among them
+    can_be_missing: Mask | None = None  # by slot, if rows with missing cells take part
+    sparse_spans: Sequence[tuple[range, int]] = ()  # each sparse feature's slots, and the dense one that shows a null
 
     def __call__(self, lot: Lot) -> NewRows:
         seed, serial = expand(lot.count)
         seeds = lot.partners.starts()
+        if self.can_be_missing is not None:  # a vote neither fills a missing cell nor empties one
+            own, seeds = lot.partners.seeds.x, seeds.copy()
+            np.copyto(seeds.x, own, where=(is_missing(own) | is_missing(seeds.x)) & self.can_be_missing)
         luck = draw(draw(seeds.key, self.salt)[seed], serial + lot.first[seed])
         rows, ends = seeds[seed], lot.partners.pick(seed, luck)
+        way = uniform(luck, 1) * self.reach
+        if rows.sparse is not None and ends.sparse is not None:
+            rows = Points(rows.words, self._between(rows.sparse, ends.sparse, ends.x, way))
         x, step = rows.x, ends.x
-        with np.errstate(invalid="ignore"):  # a category may be infinite
+        with np.errstate(invalid="ignore", over="ignore"):  # a category or a missing cell may be infinite
             step -= x
         step[:, ~self.numeric] = 0
-        way = uniform(luck, 1) * self.reach
+        if self.can_be_missing is not None:
+            step[is_missing(step)] = 0
         step *= way[:, None]
         x += step
         x[:, self.whole] = np.rint(x[:, self.whole])
-        if rows.sparse is not None and ends.sparse is not None:
-            rows = Points(rows.words, self._between(rows.sparse, ends.sparse, way))
         return NewRows(rows, ends.key)
 
-    def _between(self, starts: SparseRows, ends: SparseRows, way: Floats) -> SparseRows:
-        new = starts + (ends - starts).times(way)
+    def _between(self, starts: SparseRows, ends: SparseRows, dense_ends: Floats, way: Floats) -> SparseRows:
+        step = ends - starts
+        if self.can_be_missing is not None:
+            stays = is_missing(step.values)
+            for span, slot in self.sparse_spans:
+                stays |= (dense_ends[:, slot] == NULL_LIST)[step.owners] & step.is_in(span)
+            step = step.keeping(~stays)
+        new = starts + step.times(way)
         for span, exceptions in self.whole_sparse:
-            is_whole = (new.slots >= span.start) & (new.slots < span.stop) & ~np.isin(new.slots, exceptions)
+            is_whole = new.is_in(span) & ~np.isin(new.slots, exceptions)
             new = new.with_values(np.where(is_whole, np.rint(new.values), new.values))
         return new

@@ -96,6 +96,9 @@ class SparseRows:
             (self.values.astype(kind), self.slots.astype(np.int32), self.starts), shape=(len(self), width)
         )
 
+    def is_in(self, slots: range) -> Mask:
+        return (self.slots >= slots.start) & (self.slots < slots.stop)
+
     def keeping(self, wanted: Mask) -> SparseRows:
         """The same rows with only these entries."""
         if wanted.all():
