@@ -84,8 +84,8 @@ class TableSampler(Sampler):
     """One algorithm. A subclass gives the final counts that it aims at, and the rows."""
 
     label_col: Argument[str] = Argument(check.column, "The class column.", default="label")
-    id_col: Argument[str | None] = Argument(
-        check.optional(check.column), "The table's unique key, if any.", default=None
+    id_col: Argument[str | Sequence[str] | None] = Argument(
+        check.optional(check.columns), "The table's unique key, if any: a column, or several.", default=None
     )
     provenance: Argument[bool] = Argument(
         check.flag, "Add is_synthetic, and with id_col also seed_id and neighbor_id.", default=False
@@ -158,6 +158,7 @@ class TableSampler(Sampler):
             given["id_col"],
             given["provenance"],
             uses_features="features_col" in given,
+            generates_ids=given.get("new_ids") == "generate",
         )
         return [request]
 

@@ -33,13 +33,15 @@ class Shape:
     @classmethod
     def of(cls, schema: T.StructType, steps: Sequence[tuple[ColumnRequest, bool]]) -> Shape:
         """Each step comes with whether it adds rows."""
-        nulled, altered = set(), set()
+        nulled: set[str] = set()
+        altered: set[str] = set()
         for request, adds_rows in steps:
             columns = Columns.resolve(schema, request, case_sensitive=False)
             schema = T.StructType([*schema.fields, *columns.added])
             nulled |= {field.name for field in columns.added} & {SEED_ID, NEIGHBOR_ID}
             if adds_rows:
-                nulled |= {columns.id.name.lower()} if columns.id else set()
+                key = {col.name.lower() for col in columns.id_parts[-1:]}
+                (altered if request.generates_ids else nulled).update(key)
                 altered |= {col.name.lower() for col in columns.features}
         return cls(schema, frozenset(nulled), frozenset(nulled | altered))
 
@@ -114,7 +116,8 @@ class Shape:
                 continue
             raise ResampleError(
                 f"The column {field.name!r} of {place} is {problem}. Write to a table in which it is a plain, "
-                "nullable column."
+                "nullable column"
+                + (", or give new rows keys with --new-ids generate." if problem.startswith("NOT") else ".")
             )
 
 

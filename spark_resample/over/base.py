@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
@@ -17,6 +17,7 @@ from spark_resample.base.sampler import ReachesCounts, Targets, UsesNeighbors
 from spark_resample.base.strategy import Classes
 from spark_resample.errors import ResampleError
 from spark_resample.frames.output.delivery import deliver
+from spark_resample.frames.output.new_ids import NewIds
 from spark_resample.frames.output.selection import find_point_cutoffs
 from spark_resample.frames.output.synthesis import Synthesis
 from spark_resample.frames.reading.opening import Needs
@@ -37,6 +38,16 @@ class OverSampler(ReachesCounts):
         "The classes to grow, a minority/majority ratio, or final counts by class.",
         default="auto",
     )
+    new_ids: Argument[Literal["null", "generate"]] = Argument(
+        check.one_of("null", "generate"),
+        "What new rows have in id_col: null, or generate for keys of their own.",
+        default="null",
+    )
+
+    def _check_together(self) -> None:
+        super()._check_together()
+        if self._get(self.new_ids) == "generate" and not self._get(self.id_col):
+            raise ResampleError('new_ids="generate" needs the table\'s key. Name it in id_col.')
 
     @property
     def _adds_rows(self) -> bool:
@@ -67,9 +78,10 @@ class Interpolator(OverSampler, UsesNeighbors):
     def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
         points = table.points(self._needs(Classes.of(table), targets).searched)
         needed = {label: target - table.counts[label] for label, target in targets.items()}
+        ids = NewIds.of(table, sum(needed.values()))
         with table.journal.stage("reading the features"):
             points = points.staged(targets)
-        job = Oversampling(table, needed, points, self._search(table, points))
+        job = Oversampling(table, needed, points, self._search(table, points), ids)
         new = list(self._new_rows(job))
         return deliver(table, table.rows, new), targets
 
@@ -90,6 +102,7 @@ class Oversampling:
     needed: Mapping[int, int]  # new rows by class
     points: PointSet
     search: NeighborSearch
+    ids: NewIds | None
 
     @cached_property
     def minority(self) -> PointSet:
@@ -125,7 +138,7 @@ class Oversampling:
     ) -> DataFrame:
         quotas, metric = self.quotas(seeds, by_score), self.search.metric
         new_rows = sum(self.needed[label] for label in seeds.sizes)
-        synthesis = Synthesis(self.table, seeds, list((seeds if within_class else pool).sizes), reach)
+        synthesis = Synthesis(self.table, seeds, quotas, self.ids, list((seeds if within_class else pool).sizes), reach)
         if 2 * new_rows < len(seeds):
             with self.table.journal.stage("choosing the seeds"):
                 seeds = seeds.where(lambda rows: quotas.of(rows) > 0, new_rows)

@@ -104,4 +104,4 @@ def _between_any(job: Oversampling, h: PointSet, label: int) -> DataFrame:
 
     # The result holds what every class has dealt, so all of them count against the copy bound.
     dealt = deal(h.stream(), h.shape, len(job.minority), hand_of)
-    return Synthesis(job.table, h, [label]).rows(dealt.flat_map(lots), job.needed[label], pairs=len(h))
+    return Synthesis(job.table, h, quotas, job.ids, [label]).rows(dealt.flat_map(lots), job.needed[label], pairs=len(h))

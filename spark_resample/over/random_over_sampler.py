@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from spark_resample.base.constructor import with_constructor
 from spark_resample.frames.output.delivery import deliver, guarded
+from spark_resample.frames.output.new_ids import NewIds
 from spark_resample.frames.output.new_rows import as_new_rows, tasks_to_write
 from spark_resample.frames.output.selection import find_class_cutoffs, is_selected
 from spark_resample.frames.reading.table import Table
@@ -38,14 +38,16 @@ class RandomOverSampler(OverSampler):
         left_over = {label: new % counts[label] for label, new in needed.items()}
         with table.journal.stage("choosing the seeds"):
             cutoffs = find_class_cutoffs(table, left_over, salt)
-        pieces = (
-            rows.selectExpr("*", f"{by_group(each, 'cls')} + int({is_selected(cutoffs, 'cls', salt)}) quota")
-            .where("quota > 0")
-            .selectExpr("*", f"explode(sequence(0L, quota - 1, {_PIECE}L)) done")
-        )
-        tasks = tasks_to_write(table, sum(needed.values()))
-        if tasks > 1 and sum(needed.values()) > 4 * sum(counts[label] for label in targets):
+        quota = f"{by_group(each, 'cls')} + int({is_selected(cutoffs, 'cls', salt)}) quota"
+        seeds, new_rows = rows.selectExpr("*", quota).where("quota > 0"), sum(needed.values())
+        pieces = seeds.selectExpr("*", f"explode(sequence(0L, quota - 1, {_PIECE}L)) done")
+        tasks, minority = tasks_to_write(table, new_rows), sum(counts[label] for label in targets)
+        if tasks > 1 and new_rows > 4 * minority:
             pieces = pieces.repartition(tasks, "key", "done")
-        copies = pieces.selectExpr("*", f"explode(sequence(1L, least({_PIECE}L, quota - done))) serial")
-        no_partner = F.lit(None).cast(table.columns.id.type) if table.columns.id else F.lit(None)
-        return deliver(table, table.rows, [as_new_rows(guarded(table, copies), table, {}, no_partner)]), targets
+        copies = guarded(
+            table, pieces.selectExpr("*", f"explode(sequence(done, least(done + {_PIECE}, quota) - 1)) serial")
+        )
+        if ids := NewIds.of(table, new_rows):
+            copies = ids.add(copies, "key", seeds, minority, new_rows, tasks)
+        no_partner = f"if(false, {table.columns.id_sql()}, NULL)"
+        return deliver(table, table.rows, [as_new_rows(copies, table, {}, no_partner)]), targets

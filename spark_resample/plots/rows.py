@@ -86,7 +86,7 @@ def _hashed(rows: DataFrame, columns: Columns) -> DataFrame:
     """A hash of what a sampler changes, the label, whether the row can be drawn, and the features."""
     rows = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
     rows = sql.with_unwrapped(rows, columns.numeric)
-    identity = sql.content_hash([columns.label, *columns.numeric, *([columns.id] if columns.id else [])])
+    identity = sql.content_hash([columns.label, *columns.numeric, *columns.id_parts])
     head = f"{identity} hash", f"{columns.label.alias} label", f"{sql.is_valid(columns.numeric)} valid"
     return rows.selectExpr(*head, *(col.alias for col in columns.numeric))
 

@@ -53,11 +53,8 @@ def guarded(table: Table, rows: DataFrame, basis: Iterable[PointSet] = ()) -> Da
 
 def _originals(table: Table, rows: DataFrame, extra: Sequence[str]) -> DataFrame:
     """Rows of the table in the columns of the result."""
-    key = table.columns.id
-    added = [
-        f"false {own.name}" if key is None or own.name == IS_SYNTHETIC else f"if(false, {key.alias}, NULL) {own.name}"
-        for own in table.columns.added
-    ]
+    no_id = f"if(false, {table.columns.id_sql()}, NULL)"
+    added = [f"{'false' if own.name == IS_SYNTHETIC else no_id} {own.name}" for own in table.columns.added]
     return rows.selectExpr(*(col.alias for col in table.columns.all), *added, *extra)
 
 

@@ -19,17 +19,24 @@ def tasks_to_write(table: Table, new_rows: int) -> int:
     return table.run.in_waves(math.ceil(size / task_budget(size, limits.TASK_OUTPUT_BYTES, table.run.cores)))
 
 
-def as_new_rows(
-    rows: DataFrame, table: Table, values: Mapping[Col, str | Column], partner_id: str | Column
-) -> DataFrame:
-    """Seed rows in the columns of the result, with `values` in place of their own."""
+def joined(rows: DataFrame, other: DataFrame, on: str, size: int, tasks: int) -> DataFrame:
+    """New rows for so many tasks, with the columns of another side of this size."""
+    if size <= limits.BROADCAST_BYTES:
+        return rows.join(other.hint("broadcast"), on)
+    # Left to itself, Spark would squeeze the new rows into its own number of partitions, however many they are.
+    tasks = max(tasks, -(-size // limits.TASK_OUTPUT_BYTES))
+    return rows.repartition(tasks, on).join(other.repartition(tasks, on), on)
+
+
+def as_new_rows(rows: DataFrame, table: Table, values: Mapping[Col, str | Column], partner_id: str) -> DataFrame:
+    """Seed rows in the columns of the result, with `values` in place of their own, and any ``new_id``."""
     columns = table.columns
     marks: dict[str, str | Column] = {IS_SYNTHETIC: "true"}
     own = dict(values)
     if columns.id is not None:
-        own[columns.id] = F.lit(None).cast(columns.id.type)
+        own[columns.id] = "new_id" if table.options.columns.generates_ids else F.lit(None).cast(columns.id.type)
         if table.options.columns.provenance:
-            marks |= {SEED_ID: columns.id.alias, NEIGHBOR_ID: partner_id}
+            marks |= {SEED_ID: columns.id_sql(), NEIGHBOR_ID: partner_id}
     own |= {col: marks.get(name, F.lit(None).cast(col.type)) for name, col in columns.provenance.items()}
     chosen = [*(own.get(col, col.alias) for col in columns.all), *(marks[field.name] for field in columns.added)]
     # The rest stay text: a Column costs several calls to the JVM, which adds up in a wide table.

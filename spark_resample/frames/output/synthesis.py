@@ -14,7 +14,8 @@ from pyspark.sql import types as T
 
 from spark_resample import limits
 from spark_resample.frames.output.delivery import guarded
-from spark_resample.frames.output.new_rows import as_new_rows, tasks_to_write
+from spark_resample.frames.output.new_ids import NewIds
+from spark_resample.frames.output.new_rows import as_new_rows, joined, tasks_to_write
 from spark_resample.frames.platform.copies import Copy
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
@@ -27,6 +28,7 @@ from spark_resample.frames.transport.streams import Stream, batch_of
 from spark_resample.kernels.distance.metric import Role
 from spark_resample.kernels.distance.missing import NULL_CELL, NULL_LIST
 from spark_resample.kernels.generation.interpolation import Interpolation, Lot, NewRows
+from spark_resample.kernels.generation.quotas import Quotas
 from spark_resample.kernels.rows.arrays import Array
 from spark_resample.kernels.rows.points import Points
 
@@ -39,6 +41,8 @@ _ROWS_PER_SHUFFLED_PAIR = 4
 class Synthesis:
     table: Table
     seeds: PointSet  # those that were given quotas
+    quotas: Quotas
+    ids: NewIds | None
     partner_classes: Collection[int]
     reach: float = 1.0
 
@@ -60,13 +64,17 @@ class Synthesis:
         batches = _Batches(layout, categories if isinstance(categories, Copy) else None)
         rows = lots.in_tasks(tasks).map(interpolate).frame(batches, batches.schema)
         rows = self._join_partners(self._join_seeds(guarded(table, rows, [self.seeds]), tasks), tasks)
+        if self.ids:
+            quotas = self.quotas
+            listed = self.seeds.stream().longs(lambda seeds: (seeds.key, quotas.of(seeds)), "key", "quota")
+            rows = self.ids.add(rows, "seed", listed, len(self.seeds), new_rows, tasks)
         if not isinstance(categories, Copy):
             rows = _join_categories(rows, layout, categories)
         values: dict[Col, str | Column] = {
             f.col: _value(f, f in table.features.inexact, table.imputes) for f in layout.features
         }
         values[table.columns.label] = table.census.label_of("cls")
-        return as_new_rows(rows, table, values, "partner_id")
+        return as_new_rows(rows, table, values, table.columns.id_sql("partner_"))
 
     def _categories(self) -> Copy[Dictionary] | DataFrame:
         """The ``code`` and ``text`` of the seeds' hashed categories: for Python if they fit, and else for a join."""
@@ -97,7 +105,7 @@ class Synthesis:
     def _join_partners(self, rows: DataFrame, tasks: int) -> DataFrame:
         fetched = {f"p{feature.start}": feature.col for feature in self.table.features.inexact}
         if self.table.columns.id is not None and self.table.options.columns.provenance:
-            fetched["partner_id"] = self.table.columns.id
+            fetched |= {f"partner_{col.alias}": col for col in self.table.columns.id_parts}
         return self._join(rows, "partner", self.partner_classes, fetched, tasks)
 
     def _join(
@@ -118,11 +126,7 @@ class Synthesis:
             # As text, a number in an array or a vector can be a third of its size in a row.
             is_nested = any(not isinstance(fetched[name].type, T.AtomicType) for name in loose)
             size += (text or 0) * (3 if is_nested else 1)
-        if size <= limits.BROADCAST_BYTES:
-            return rows.join(other.hint("broadcast"), on)
-        # Left to itself, Spark would squeeze the new rows into its own number of partitions, however many they are.
-        tasks = max(tasks, -(-size // limits.TASK_OUTPUT_BYTES))
-        return rows.repartition(tasks, on).join(other.repartition(tasks, on), on)
+        return joined(rows, other, on, size, tasks)
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,7 @@ class _Batches:
 
     @property
     def schema(self) -> T.StructType:
-        fields = [T.StructField(name, T.LongType(), False) for name in ("seed", "partner", "cls")]
+        fields = [T.StructField(name, T.LongType(), False) for name in ("seed", "partner", "cls", "serial")]
         for feature in self.layout.features:
             is_nullable = feature.col.is_vector and feature.col.field.nullable
             doubles = T.ArrayType(T.DoubleType()) if feature.col.is_list else T.DoubleType()
@@ -146,7 +150,7 @@ class _Batches:
         return T.StructType(fields)
 
     def __call__(self, new: NewRows) -> pa.RecordBatch:
-        header = {"seed": new.points.key, "partner": new.partner_keys, "cls": new.points.label}
+        header = {"seed": new.points.key, "partner": new.partner_keys, "cls": new.points.label, "serial": new.serial}
         return batch_of({name: _column(values) for name, values in header.items()} | dict(self._features(new.points)))
 
     def _features(self, points: Points) -> Iterator[tuple[str, pa.Array]]:
@@ -188,7 +192,7 @@ def _value(feature: Feature, is_clamped: bool, may_be_missing: bool) -> str | Co
     if isinstance(col.type, T.ArrayType):
         ends = (f"{col.alias}[i]", f"{partner}[i]") if is_clamped else None
         # A vote can't tell codes apart that are the same as doubles.
-        item = _never_null(ends[0], col.item) if feature.is_categorical and ends else _number("x", col.item, ends)
+        item = sql.never_null(ends[0], col.item) if feature.is_categorical and ends else _number("x", col.item, ends)
         item = _or_null(item, "x", NULL_CELL, may_be_missing and col.type.containsNull)
         return _or_null(
             f"transform({own}, (x, i) -> {item})", f"{own}[0]", NULL_LIST, may_be_missing and col.field.nullable
@@ -201,7 +205,7 @@ def _value(feature: Feature, is_clamped: bool, may_be_missing: bool) -> str | Co
         return text if col.field.nullable else F.coalesce(text, F.lit(""))
     sources = [f"t{feature.start}"] * feature.is_hashed + [f"nullif({own}, {NULL_CELL}D)"] * feature.is_number
     values = [f"CAST({source} AS {col.type.simpleString()})" for source in sources]
-    return f"coalesce({', '.join(values + [_zero(col.type)] * (not col.field.nullable))})"
+    return f"coalesce({', '.join(values + [sql.zero(col.type)] * (not col.field.nullable))})"
 
 
 def _or_null(value: str, cell: str, null: float, can_be: bool) -> str:
@@ -210,21 +214,8 @@ def _or_null(value: str, cell: str, null: float, can_be: bool) -> str:
 
 def _number(value: str, kind: T.DataType, ends: tuple[str, str] | None) -> str:
     if ends is None:
-        return _never_null(f"CAST({value} AS {kind.simpleString()})", kind)
+        return sql.never_null(f"CAST({value} AS {kind.simpleString()})", kind)
     both = ", ".join(ends)
-    return _never_null(
+    return sql.never_null(
         f"least(greatest(try_cast({value} AS {kind.simpleString()}), least({both})), greatest({both}))", kind
     )
-
-
-def _zero(kind: T.DataType) -> str:
-    """A literal of the type, which Spark knows not to be null."""
-    if isinstance(kind, T.DecimalType):
-        return f"0.{'0' * kind.scale}BD" if kind.scale else "0BD"
-    literals = {T.StringType: "''", T.BooleanType: "false", T.DateType: "DATE'1970-01-01'"}
-    return literals.get(type(kind)) or f"CAST(0Y AS {kind.simpleString()})"
-
-
-def _never_null(value: str, kind: T.DataType) -> str:
-    """The value is never null; this tells Spark so, which keeps a NOT NULL column as it was."""
-    return f"coalesce({value}, {_zero(kind)})"

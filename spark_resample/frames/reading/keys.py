@@ -138,13 +138,18 @@ class Keys:
 
     def _refuse_null_ids(self, classes: Collection[int]) -> None:
         if self.columns.id and not self.ids_may_be_null and (nulls := self.census.of_classes(classes).null_ids):
-            raise ResampleError(f"id_col {self.columns.id.name!r} is null in {nulls:,} rows. {_ID_REMEDY}")
+            raise ResampleError(f"id_col {self._id_names} is null in {nulls:,} rows. {_ID_REMEDY}")
 
     def _refuse_repeated_ids(self, rows: DataFrame) -> None:
-        if (col := self.columns.id) is not None:
-            repeated = rows.where(f"{col.alias} IS NOT NULL").groupBy(col.alias).count().where("count > 1").head()
-            if repeated:
-                raise ResampleError(f"id_col {col.name!r} holds {repeated[0]!r} in {repeated[1]:,} rows. {_ID_REMEDY}")
+        if parts := [col.alias for col in self.columns.id_parts]:
+            counted = rows.where(f"NOT {sql.has_null_id(self.columns)}").groupBy(*parts).count()
+            if repeated := counted.where("count > 1").head():
+                values = ", ".join(map(repr, repeated[:-1]))
+                raise ResampleError(f"id_col {self._id_names} holds {values} in {repeated[-1]:,} rows. {_ID_REMEDY}")
+
+    @property
+    def _id_names(self) -> str:
+        return ", ".join(repr(col.name) for col in self.columns.id_parts)
 
 
 def _hashes_and_checksum(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Ints, int]]:

@@ -137,4 +137,5 @@ def _is_not_binary(feature: Feature, suspected: Mask) -> str:
     values, at = feature.encoded, "i"
     if feature.col.is_vector:
         values, at = f"{values}.values", f"if({values}.type = 0, {values}.indices[i], i)"
-    return f"array_contains(transform({values}, (x, i) -> {sql.is_not_binary('x')} AND get({sql.flags(suspected)}, {at})), true)"
+    is_other = f"{sql.is_not_binary('x')} AND get({sql.flags(suspected)}, {at})"
+    return f"array_contains(transform({values}, (x, i) -> {is_other}), true)"

@@ -120,7 +120,7 @@ class Table:
 
     @property
     def is_valid(self) -> str:
-        """SQL for the rows that take part. Where all do, the test is spared, and no later evaluation can disagree with the survey."""
+        """SQL for the rows that take part. Where all do, no later evaluation can disagree with the survey."""
         return self.layout.is_valid if self.excludes else "true"
 
     @cached_property

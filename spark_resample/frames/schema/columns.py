@@ -74,20 +74,32 @@ class ColumnRequest:
     label_col: str
     features_col: str | Sequence[str] | None = None
     categorical_cols: str | Sequence[str] | None = None
-    id_col: str | None = None
+    id_col: str | Sequence[str] | None = None
     provenance: bool = False
     uses_features: bool = True
+    generates_ids: bool = False
 
 
 @dataclass(frozen=True)
 class Columns:
     all: tuple[Col, ...]
     label: Col
-    id: Col | None
+    id_parts: tuple[Col, ...]
     numeric: tuple[Col, ...]
     categorical: tuple[Col, ...]
     provenance: dict[str, Col]  # those that an earlier run left in the table
     wants_provenance: bool
+
+    @property
+    def id(self) -> Col | None:
+        """The last column of the key, which a new row doesn't take from its seed."""
+        return self.id_parts[-1] if self.id_parts else None
+
+    def id_sql(self, prefix: str = "") -> str:
+        """The whole key as one value, from columns with this before their aliases."""
+        if len(self.id_parts) == 1:
+            return prefix + self.id_parts[0].alias
+        return f"struct({', '.join(f'{prefix}{col.alias} AS {quoted(col.name)}' for col in self.id_parts)})"
 
     @property
     def features(self) -> tuple[Col, ...]:
@@ -98,7 +110,7 @@ class Columns:
         """The provenance columns that a run adds."""
         wanted = [T.StructField(IS_SYNTHETIC, T.BooleanType())]
         if self.id is not None:
-            wanted += [T.StructField(name, self.id.type) for name in (SEED_ID, NEIGHBOR_ID)]
+            wanted += [T.StructField(name, id_type(self.id_parts)) for name in (SEED_ID, NEIGHBOR_ID)]
         return [field for field in wanted if self.wants_provenance and field.name not in self.provenance]
 
     @classmethod
@@ -107,9 +119,11 @@ class Columns:
         label = names.find(request.label_col, "label_col")
         if not isinstance(label.type, _LABEL_TYPES):
             raise ResampleError(f"The label {label} must be an integer, a string or a boolean. Cast it first.")
-        key = names.find(request.id_col, "id_col") if request.id_col is not None else None
-        if key == label:
+        key = tuple(names.find_all(request.id_col, "id_col"))
+        if label in key:
             raise ResampleError(f"{label.name!r} is both id_col and label_col. Leave id_col out.")
+        if request.generates_ids and not isinstance(key[-1].type, T.NumericType | T.StringType):
+            raise ResampleError(f'new_ids="generate" makes numbers and strings, unlike {key[-1]}. Cast it first.')
         provenance = _earlier_provenance(names, request, key)
         if not request.uses_features:
             return cls(names.columns, label, key, (), (), provenance, request.provenance)
@@ -118,11 +132,11 @@ class Columns:
         if request.features_col is not None:
             features = names.find_all(request.features_col, "features_col")
         else:
-            spoken_for = {label, key, *categorical, *provenance.values()}
+            spoken_for = {label, *key, *categorical, *provenance.values()}
             features = [col for col in names.matches("features") if col.is_list] or [
                 col for col in names.columns if isinstance(col.type, T.NumericType) and col not in spoken_for
             ]
-        for col, part in ((label, "label_col"), (key, "id_col")):
+        for col, part in ((label, "label_col"), *((col, "id_col") for col in key)):
             if col in features or col in categorical:
                 raise ResampleError(
                     f"{col} is the {part}, so it can't be a feature. Take it out of features_col and categorical_cols."
@@ -131,6 +145,10 @@ class Columns:
         numeric = [col for col in features if col not in set(categorical)] if categorical else features
         _check_features(numeric, categorical)
         return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance, request.provenance)
+
+
+def id_type(parts: Sequence[Col]) -> T.DataType:
+    return parts[0].type if len(parts) == 1 else T.StructType([T.StructField(col.name, col.type) for col in parts])
 
 
 def quoted(name: str) -> str:
@@ -173,13 +191,15 @@ class Names:
         return list(dict.fromkeys(self.find(name, argument) for name in listed))
 
 
-def _earlier_provenance(names: Names, request: ColumnRequest, key: Col | None) -> dict[str, Col]:
+def _earlier_provenance(names: Names, request: ColumnRequest, key: Sequence[Col]) -> dict[str, Col]:
     present = {name: names.matches(name)[0] for name in PROVENANCE if names.matches(name)}
     is_ours = IS_SYNTHETIC in present and isinstance(present[IS_SYNTHETIC].type, T.BooleanType)
     if request.provenance:
         for name, col in present.items():
-            is_written = name == IS_SYNTHETIC or key is not None
-            fits = is_ours and (name == IS_SYNTHETIC or key is None or col.type == key.type)
+            is_written = name == IS_SYNTHETIC or bool(key)
+            fits = is_ours and (
+                name == IS_SYNTHETIC or not key or col.type.simpleString() == id_type(key).simpleString()
+            )
             if is_written and not fits:
                 raise ResampleError(f"provenance=True adds {name!r}, but the table has {col}. Rename it.")
     return present if is_ours else {}

@@ -43,7 +43,7 @@ def is_one_of(column: str, values: Iterable[int]) -> str:
 
 
 def has_null_id(columns: Columns) -> str:
-    return "false" if columns.id is None else f"{columns.id.alias} IS NULL"
+    return balanced("OR", [f"{col.alias} IS NULL" for col in columns.id_parts] or ["false"])
 
 
 def content_hash(columns: Iterable[Col]) -> str:
@@ -57,8 +57,8 @@ def id_or_content_hash(columns: Columns, ids_may_be_null: bool) -> str:
     content = content_hash(col for col in columns.all if col not in columns.provenance.values())
     if columns.id is None:
         return content
-    of_id = f"xxhash64({_hashable(columns.id.alias, columns.id.type)})"
-    return f"if({columns.id.alias} IS NULL, {content}, {of_id})" if ids_may_be_null else of_id
+    of_id = f"xxhash64({', '.join(_hashable(col.alias, col.type) for col in columns.id_parts)})"
+    return f"if({has_null_id(columns)}, {content}, {of_id})" if ids_may_be_null else of_id
 
 
 def mark(*values: str) -> str:
@@ -159,3 +159,16 @@ def is_valid(columns: Sequence[Col]) -> str:
     if not columns:
         return "true"
     return f"greatest(0D, {', '.join(map(magnitude, columns))}) < {limits.MAX_MAGNITUDE}D"
+
+
+def zero(kind: T.DataType) -> str:
+    """A literal of the type, which Spark knows not to be null."""
+    if isinstance(kind, T.DecimalType):
+        return f"0.{'0' * kind.scale}BD" if kind.scale else "0BD"
+    literals = {T.StringType: "''", T.BooleanType: "false", T.DateType: "DATE'1970-01-01'"}
+    return literals.get(type(kind)) or f"CAST(0Y AS {kind.simpleString()})"
+
+
+def never_null(value: str, kind: T.DataType) -> str:
+    """The value is never null; this tells Spark so, which keeps a NOT NULL column as it was."""
+    return f"coalesce({value}, {zero(kind)})"

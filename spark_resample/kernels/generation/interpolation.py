@@ -44,6 +44,7 @@ def lots_of(partners: Partners, quotas: Ints) -> Iterator[Lot]:
 class NewRows:
     points: Points  # under their seeds' keys
     partner_keys: Ints
+    serial: Ints  # among its seed's new rows
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,12 @@ class Interpolation:
 
     def __call__(self, lot: Lot) -> NewRows:
         seed, serial = expand(lot.count)
+        serial += lot.first[seed]
         seeds = lot.partners.starts()
         if self.can_be_missing is not None:  # a vote neither fills a missing cell nor empties one
             own, seeds = lot.partners.seeds.x, seeds.copy()
             np.copyto(seeds.x, own, where=(is_missing(own) | is_missing(seeds.x)) & self.can_be_missing)
-        luck = draw(draw(seeds.key, self.salt)[seed], serial + lot.first[seed])
+        luck = draw(draw(seeds.key, self.salt)[seed], serial)
         rows, ends = seeds[seed], lot.partners.pick(seed, luck)
         way = uniform(luck, 1) * self.reach
         if rows.sparse is not None and ends.sparse is not None:
@@ -76,7 +78,7 @@ class Interpolation:
         step *= way[:, None]
         x += step
         x[:, self.whole] = np.rint(x[:, self.whole])
-        return NewRows(rows, ends.key)
+        return NewRows(rows, ends.key, serial)
 
     def _between(self, starts: SparseRows, ends: SparseRows, dense_ends: Floats, way: Floats) -> SparseRows:
         step = ends - starts
