@@ -46,12 +46,15 @@ class Report:
         seconds: Counter[str] = Counter()
         for step in steps:
             seconds.update(step.seconds)  # type: ignore[arg-type]
+        # New rows can be invalid too, and the steps after them count those.
+        grown = (at for at, step in enumerate(steps) if any((step.after[c] or 0) > n for c, n in step.before.items()))
+        of_the_input = steps[: next(grown, len(steps)) + 1]
         return replace(
             steps[0],
             sampler=sampler,
             parameters=parameters,
             after={label: steps[-1].after.get(label, 0) for label in steps[0].before},
-            invalid_rows=max(step.invalid_rows for step in steps),
+            invalid_rows=max(step.invalid_rows for step in of_the_input),
             features=list(dict.fromkeys(name for step in steps for name in step.features)),
             categorical=list(dict.fromkeys(name for step in steps for name in step.categorical)),
             searches=[search for step in steps for search in step.searches],
