@@ -162,6 +162,12 @@ def flag(value: Any) -> bool:
     return value
 
 
+def provenance(value: Any) -> bool | Literal["full"]:
+    if not isinstance(value, bool) and not (isinstance(value, str) and value == "full"):
+        raise UnfitError("True or False, or 'full'")
+    return value  # type: ignore[return-value]  # mypy does not narrow a str by `==`
+
+
 def column(value: Any) -> str:
     if not isinstance(value, str) or not value:
         raise UnfitError("a column name")
@@ -192,21 +198,29 @@ def staging_place(value: Any) -> str:
     return value
 
 
+def final_counts(value: Any) -> dict[Any, int]:
+    if isinstance(value, pd.Series) and value.index.is_unique:
+        value = value.to_dict()
+    if not isinstance(value, Mapping) or not value:
+        raise UnfitError("a dict of final counts by class")
+    return {_plain(label): whole(0)(count) for label, count in value.items()}
+
+
 def counts_strategy(barred: str) -> Callable[[Any], Any]:
     """For samplers that reach a count. One of imbalanced-learn's strings makes no sense for each."""
     names = [name for name in STRATEGIES if name != barred]
 
     def check(value: Any) -> Any:
-        if isinstance(value, pd.Series) and value.index.is_unique:
-            value = value.to_dict()
+        if callable(value):
+            return value
         try:
-            if isinstance(value, Mapping) and value:
-                return {_plain(label): whole(0)(count) for label, count in value.items()}
+            if isinstance(value, Mapping | pd.Series):
+                return final_counts(value)
             return one_of(*names)(value) if isinstance(value, str) else number(0, 1, above=True)(value)
         except UnfitError:
             raise UnfitError(
                 f"one of {', '.join(map(repr, names))}, a minority/majority ratio above 0 and at most 1, "
-                "or a dict of final counts by class"
+                "a dict of final counts by class, or a function that gives one"
             ) from None
 
     return check

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any, Literal
 
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
@@ -21,13 +23,14 @@ from spark_resample.base.report import Report, Result
 from spark_resample.base.saving import MetadataWriter, SamplerReader, encode
 from spark_resample.base.strategy import Classes
 from spark_resample.errors import ResampleError
-from spark_resample.frames.output.delivery import deliver_unchanged
+from spark_resample.frames.output.delivery import Delivery, deliver_unchanged
+from spark_resample.frames.output.weights import reweighted, totals_before
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.reading.census import Label
 from spark_resample.frames.reading.opening import Needs, NeedsFor, no_needs, open_table
 from spark_resample.frames.reading.table import Table, TableOptions
-from spark_resample.frames.schema.columns import ColumnRequest
+from spark_resample.frames.schema.columns import IS_ADDED, ColumnRequest
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.neighbors.options import LSH
 from spark_resample.neighbors.search import NeighborSearch
@@ -46,6 +49,26 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
     def _adds_rows(self) -> bool:
         return False
 
+    @property
+    def _removes_rows(self) -> bool:
+        return True
+
+    @property
+    def _emits(self) -> str:
+        return "all"
+
+    def _check_whole(self) -> None:
+        if self._emits != "all":
+            raise ResampleError(f"With emit={self._emits!r}, the model would get only those rows. Leave emit out.")
+
+    def _checked_emit(self) -> str:
+        emit = self._emits
+        if not {"added": self._adds_rows, "removed": self._removes_rows}.get(emit, True):
+            raise ResampleError(f"emit={emit!r} would give no rows, since none are {emit} here. Leave emit out.")
+        if emit != "all" and any(request.reweights for request in self._column_requests()):
+            raise ResampleError(f"reweight changes the rows that stay, which emit={emit!r} leaves out. Give only one.")
+        return emit
+
     def fit_resample(self, df: DataFrame) -> DataFrame:
         """The resampled table, with `df`'s schema. Its ``unpersist()`` releases what the run staged."""
         result = self.run(df)
@@ -53,12 +76,15 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
 
     def run(self, df: DataFrame) -> Result:
         """The resampled table with a report. Call ``unpersist()`` on the result when done with it."""
+        rows, emit = spark_frame(df), self._checked_emit()
         with ExitStack() as staged:
-            data, report = self._run(spark_frame(df), staged, ids_may_be_null=False)
-            return Result(like(df, data), report, staged.pop_all().close)
+            marked = rows if emit == "all" else rows.withColumn(IS_ADDED, F.lit(False))
+            delivery, report = self._run(marked, staged, ids_may_be_null=False)
+            return Result(like(df, delivery.emitting(emit)), report, staged.pop_all().close)
 
     def plan(self, df: DataFrame) -> Report:
         """The class counts before and after, from a count and a check of the features. Nothing is resampled."""
+        self._checked_emit()
         return self._plan(spark_frame(df))
 
     def write(self) -> MLWriter:
@@ -69,7 +95,7 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
         return SamplerReader()
 
     @abstractmethod
-    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[DataFrame, Report]: ...
+    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[Delivery, Report]: ...
 
     @abstractmethod
     def _plan(self, df: DataFrame) -> Report: ...
@@ -87,8 +113,17 @@ class TableSampler(Sampler):
     id_col: Argument[str | Sequence[str] | None] = Argument(
         check.optional(check.columns), "The table's unique key, if any: a column, or several.", default=None
     )
-    provenance: Argument[bool] = Argument(
-        check.flag, "Add is_synthetic, and with id_col also seed_id and neighbor_id.", default=False
+    provenance: Argument[bool | Literal["full"]] = Argument(
+        check.provenance, "Add is_synthetic, and with id_col also seed_id and neighbor_id.", default=False
+    )
+    emit: Argument[Literal["all", "added", "removed"]] = Argument(
+        check.one_of("all", "added", "removed"), "The rows to give: all, or only the added or removed.", default="all"
+    )
+    weight_col: Argument[str | None] = Argument(
+        check.optional(check.column), "The rows' weights, if any. A new row has its seed's.", default=None
+    )
+    reweight: Argument[bool] = Argument(
+        check.flag, "Scale weight_col, or create it, so that each class keeps its total.", default=False
     )
     staging: Argument[str] = Argument(
         check.staging_place, "auto, cache, none, or a scratch path or schema.", default="auto"
@@ -99,12 +134,24 @@ class TableSampler(Sampler):
     def _skips_invalid(self) -> bool:
         return self._arguments().get("handle_invalid") == "skip"
 
+    @property
+    def _removes_rows(self) -> bool:
+        return self._skips_invalid or not self._adds_rows
+
+    @property
+    def _emits(self) -> str:
+        return self._get(self.emit)
+
+    def _check_together(self) -> None:
+        if self._get(self.reweight) and self._get(self.weight_col) is None:
+            raise ResampleError("reweight needs a weight_col: the column to scale, or a name for a new one.")
+
     @abstractmethod
     def _targets(self, classes: Classes) -> Targets:
         """The classes that will change."""
 
     @abstractmethod
-    def _resample(self, table: Table, targets: Any) -> tuple[DataFrame, Mapping[int, int]]:
+    def _resample(self, table: Table, targets: Any) -> tuple[Delivery, Mapping[int, int]]:
         """The result, and the final count of each class that changed."""
 
     def _needs(self, classes: Classes, targets: Targets) -> Needs:
@@ -119,13 +166,14 @@ class TableSampler(Sampler):
         """Details for the report that the counts alone decide."""
         return {}
 
-    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[DataFrame, Report]:
+    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[Delivery, Report]:
         staging = Staging(self._get(self.staging))
         staged.callback(staging.release)
         table, targets = self._open(df, staging, ids_may_be_null, self._needs_for)
-        if not targets:
-            return deliver_unchanged(table), self._report(table, {})
-        data, after = self._resample(table, targets)
+        before = totals_before(table) if self._get(self.reweight) else None
+        data, after = self._resample(table, targets) if targets else (deliver_unchanged(table), {})
+        if before is not None:
+            data = data._replace(rows=reweighted(table, data.rows, before, after))
         if kernels := table.run.kernels.names():
             table.journal.details["kernel"] = " and ".join(kernels)
         return data, self._report(table, after)
@@ -159,6 +207,8 @@ class TableSampler(Sampler):
             given["provenance"],
             uses_features="features_col" in given,
             generates_ids=given.get("new_ids") == "generate",
+            weight_col=given["weight_col"],
+            reweights=given["reweight"],
         )
         return [request]
 
@@ -225,6 +275,7 @@ class ReachesCounts(TableSampler):
     )
 
     def _check_together(self) -> None:
+        super()._check_together()
         if self._get(self.sampling_rate) is not None and self.getOrDefault("sampling_strategy") != "auto":
             raise ResampleError("sampling_rate and sampling_strategy both set the target. Give only one.")
 
@@ -275,4 +326,6 @@ def _plain(value: Any) -> Any:
         return asdict(value)
     if isinstance(value, list | tuple):
         return list(value)
+    if inspect.isfunction(value):
+        return f"{value.__module__}.{value.__qualname__}"
     return value if isinstance(value, str | int | float | None) else repr(value)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+from spark_resample.base.arguments import UnfitError, final_counts
 from spark_resample.errors import ResampleError
 from spark_resample.frames.reading.census import Label
 from spark_resample.frames.reading.table import Table
@@ -55,7 +56,7 @@ class Classes:
 
     def grown(self, strategy: Any, rate: float | None) -> dict[int, int]:
         """Final counts of the classes that get new rows."""
-        if isinstance(strategy, Mapping):
+        if isinstance(strategy, Mapping) or callable(strategy):
             targets = self._listed(strategy, grows=True)
         else:
             named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not majority")
@@ -67,7 +68,7 @@ class Classes:
 
     def shrunk(self, strategy: Any, rate: float | None) -> dict[int, int]:
         """Final counts of the classes that lose rows."""
-        if isinstance(strategy, Mapping):
+        if isinstance(strategy, Mapping) or callable(strategy):
             targets = self._listed(strategy, grows=False)
         else:
             named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not minority")
@@ -81,7 +82,15 @@ class Classes:
             return self.named("not minority" if strategy == "auto" else strategy)
         return sorted({self.index(label) for label in strategy})
 
-    def _listed(self, strategy: Mapping[Any, int], grows: bool) -> dict[int, int]:
+    def _listed(self, strategy: Any, grows: bool) -> dict[int, int]:
+        if callable(strategy):
+            given = strategy(dict(zip(self.labels, self.counts, strict=True)))
+            try:
+                strategy = {} if isinstance(given, Mapping) and not given else final_counts(given)
+            except UnfitError:
+                raise ResampleError(
+                    f"sampling_strategy's function gave {given!r}. It must give a dict of final counts by class."
+                ) from None
         targets = {self.index(label): target for label, target in strategy.items()}
         for index, target in targets.items():
             if target != self.counts[index] and (target > self.counts[index]) != grows:

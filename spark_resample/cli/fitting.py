@@ -17,7 +17,7 @@ from spark_resample.cli.folders import Folder
 from spark_resample.cli.lakehouse import describe_delta, read_table
 from spark_resample.cli.locations import Location
 from spark_resample.errors import ResampleError
-from spark_resample.frames.schema.columns import NEIGHBOR_ID, SEED_ID, ColumnRequest, Columns, Names
+from spark_resample.frames.schema.columns import NEIGHBOR_ID, SEED_ID, STEP, ColumnRequest, Columns, Names
 
 log = logging.getLogger("spark_resample")
 
@@ -38,7 +38,8 @@ class Shape:
         for request, adds_rows in steps:
             columns = Columns.resolve(schema, request, case_sensitive=False)
             schema = T.StructType([*schema.fields, *columns.added])
-            nulled |= {field.name for field in columns.added} & {SEED_ID, NEIGHBOR_ID}
+            nulled |= {field.name for field in columns.added} & {SEED_ID, NEIGHBOR_ID, STEP}
+            altered |= {request.weight_col.lower()} if request.weight_col and request.reweights else set()
             if adds_rows:
                 key = {col.name.lower() for col in columns.id_parts[-1:]}
                 (altered if request.generates_ids else nulled).update(key)

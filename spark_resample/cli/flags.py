@@ -101,6 +101,14 @@ def _add_arguments(command: argparse.ArgumentParser, kind: Any, names: Sequence[
             group.add_argument(flag_of(name), action="store_true", help=doc)
         else:
             group.add_argument(flag_of(name), metavar="X", help=doc if default is None else f"{doc} Default: {default}")
+    if "provenance" in names:
+        _add_full_provenance(group)
+
+
+def _add_full_provenance(group: Any) -> None:
+    # A flag of its own, because --provenance would take the word after it for its value.
+    doc = "As --provenance, and add step_to_neighbor."
+    group.add_argument("--full-provenance", dest="provenance", action="store_const", const="full", help=doc)
 
 
 def _add_overrides(command: argparse.ArgumentParser) -> None:
@@ -122,6 +130,7 @@ def _add_overrides(command: argparse.ArgumentParser) -> None:
             common.add_argument(flag_of(name), help=doc.replace("%", "%%"), **form)
         else:
             rare.add_argument(flag_of(name), help=", ".join(methods), **form)
+    _add_full_provenance(common)
 
 
 def _add_settings(command: argparse.ArgumentParser, names: Sequence[str]) -> None:

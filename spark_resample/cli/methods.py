@@ -166,6 +166,7 @@ def _sklearn_estimator(text: Any) -> Any:
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "sampling_strategy": _strategy,
     "id_col": _inline,  # a comma is part of one name, and a composite key is [a, b]
+    "provenance": lambda text: _choice(boolean(text)),
     "neighbors": _neighbors,
     "estimator": _sklearn_estimator,
 }

@@ -146,6 +146,7 @@ def _roles(names: Names, requests: Sequence[ColumnRequest]) -> Roles:
             *names.find_all(request.id_col, "id_col"),
             *names.find_all(request.categorical_cols, "categorical_cols"),
         }
+        named |= set(names.matches(request.weight_col or ""))
         if request.features_col is not None:
             named |= set(names.find_all(request.features_col, "features_col")) - others
         elif request.uses_features:

@@ -55,7 +55,7 @@ def run_job(job: Job) -> Report:
                 with job_description(spark, f"{result.report.sampler}: writing the result"):
                     warnings = write(result.data, result.report, output, source.decimal)
                 writing = round(time.perf_counter() - start, 3)
-                if wants_page(settings):
+                if wants_page(settings) and sampler._emits == "all":
                     log.info("Drawing the rows")
                     pictures = pages().run_pictures(source.data, result)
             seconds, warnings = result.report.seconds | {"writing": writing}, result.report.warnings + warnings

@@ -8,11 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
 from spark_resample.base.arguments import Argument, UnfitError, as_list
 from spark_resample.base.report import Report
 from spark_resample.base.sampler import Sampler, TableSampler
 from spark_resample.errors import ResampleError
+from spark_resample.frames.output.delivery import Delivery
 from spark_resample.frames.platform.session import is_case_sensitive
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.schema.columns import ColumnRequest, Columns
@@ -31,7 +33,8 @@ class Chain(Sampler):
     Parameters
     ----------
     steps : list of samplers
-        They must name the same label. If one asks for provenance, all record it.
+        They must name the same label. If one asks for provenance, all record it. If one sets `emit`, that
+        is what the whole chain gives.
 
     Examples
     --------
@@ -56,31 +59,54 @@ class Chain(Sampler):
     def _adds_rows(self) -> bool:
         return any(step._adds_rows for step in self._steps())
 
+    @property
+    def _removes_rows(self) -> bool:
+        return any(step._removes_rows for step in self._steps())
+
+    @property
+    def _emits(self) -> str:
+        asked = {step._emits for step in self._steps()} - {"all"}
+        if len(asked) > 1:
+            raise ResampleError('One step has emit="added" and another emit="removed". A chain gives only one of them.')
+        return asked.pop() if asked else "all"
+
     def _column_requests(self) -> list[ColumnRequest]:
         return [request for step in self._steps() for request in step._column_requests()]
 
     def _steps(self) -> list[TableSampler]:
         steps = self._get(self.steps)
-        traced = any(step._get(step.provenance) for step in steps)
-        return [step.copy({step.provenance: True}) if traced else step for step in steps]
+        asked = {step._get(step.provenance) for step in steps}
+        traced = "full" if "full" in asked else True in asked
+        shared, weight = [], None
+        for step in steps:
+            weight = step._get(step.weight_col) or weight  # else a later step would take it for a feature
+            values = {step.provenance: traced, step.weight_col: weight}
+            shared.append(step.copy({param: value for param, value in values.items() if value}))
+        return shared
 
     def _check_columns(self, df: DataFrame) -> None:
         """A mistake in the last step should not wait for the first to finish."""
-        case_sensitive = is_case_sensitive(df.sparkSession)
-        labels = {Columns.resolve(df.schema, r, case_sensitive).label.name for r in self._column_requests()}
+        schema, case_sensitive, labels = df.schema, is_case_sensitive(df.sparkSession), set()
+        for request in self._column_requests():
+            columns = Columns.resolve(schema, request, case_sensitive)
+            schema = StructType([*schema.fields, *columns.added])
+            labels.add(columns.label.name)
         if len(labels) > 1:
             raise ResampleError(f"The steps have the labels {sorted(labels)}. Give every step the same label_col.")
 
-    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[DataFrame, Report]:
+    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[Delivery, Report]:
         self._check_columns(df)
         reports: list[Report] = []
+        deliveries = []
         for step in self._steps():
             if reports and reports[-1].after != reports[-1].before:
                 df = keep_between_steps(df, step, staged)
-            df, report = step._run(df, staged, ids_may_be_null)
+            delivery, report = step._run(df, staged, ids_may_be_null)
+            df = delivery.rows
+            deliveries.append(delivery)
             ids_may_be_null = ids_may_be_null or step._adds_rows
             reports.append(report)
-        return df, Report.of_steps(type(self).__name__, {}, reports)
+        return after(deliveries), Report.of_steps(type(self).__name__, {}, reports)
 
     def _plan(self, df: DataFrame) -> Report:
         self._check_columns(df)
@@ -92,6 +118,11 @@ class Chain(Sampler):
                 report = replace(report, after=dict.fromkeys(report.after))
             reports.append(report)
         return Report.of_steps(type(self).__name__, {}, reports)
+
+
+def after(steps: Sequence[Delivery]) -> Delivery:
+    """The last step's rows, and those that any step removed."""
+    return Delivery(steps[-1].rows, lambda: [rows for step in steps for rows in step.removed()])
 
 
 def keep_between_steps(df: DataFrame, next_step: Sampler, staged: ExitStack) -> DataFrame:

@@ -11,7 +11,8 @@ from pyspark.sql import DataFrame
 
 from spark_resample.base.report import Report
 from spark_resample.base.sampler import NOTHING_TO_DO
-from spark_resample.combine.chain import keep_between_steps
+from spark_resample.combine.chain import after, keep_between_steps
+from spark_resample.frames.output.delivery import Delivery
 from spark_resample.over.smote import SMOTE
 from spark_resample.under.edited_nearest_neighbours import EditedNearestNeighbours
 from spark_resample.under.tomek_links import TomekLinks
@@ -20,16 +21,22 @@ from spark_resample.under.tomek_links import TomekLinks
 class _CleanedSMOTE(SMOTE):
     _cleaner: ClassVar[type[TomekLinks | EditedNearestNeighbours]]
 
-    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[DataFrame, Report]:
-        df, grown = super()._run(df, staged, ids_may_be_null)
+    @property
+    def _removes_rows(self) -> bool:
+        return True
+
+    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[Delivery, Report]:
+        step, grown = super()._run(df, staged, ids_may_be_null)
         if not _has_grown(grown):
-            return df, grown
+            return step, grown
         takes = inspect.signature(self._cleaner).parameters
         shared = {name: value for name, value in self._arguments().items() if name in takes}
         shared["sampling_strategy"] = "all"
         cleaner = self._cleaner(**shared)
-        df, cleaned = cleaner._run(keep_between_steps(df, cleaner, staged), staged, ids_may_be_null=True)
-        return df, Report.of_steps(grown.sampler, grown.parameters, [replace(grown, sampler="SMOTE"), cleaned])
+        last, cleaned = cleaner._run(keep_between_steps(step.rows, cleaner, staged), staged, ids_may_be_null=True)
+        return after([step, last]), Report.of_steps(
+            grown.sampler, grown.parameters, [replace(grown, sampler="SMOTE"), cleaned]
+        )
 
     def _plan(self, df: DataFrame) -> Report:
         return _cleaned(super()._plan(df))

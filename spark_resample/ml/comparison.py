@@ -126,6 +126,8 @@ def _named(samplers: Any) -> dict[str, Sampler]:
     listed = list(samplers.values()) if isinstance(samplers, Mapping) else as_list(samplers)
     if listed is None or not all(isinstance(sampler, Sampler) for sampler in listed):
         raise ResampleError(f"samplers must be a list of samplers, or a dict of them by name, not {samplers!r}.")
+    for sampler in listed:
+        sampler._check_whole()
     kinds = [type(sampler).__name__ for sampler in listed]
     numbered = [
         kind if kinds.count(kind) == 1 else f"{kind} {kinds[: at + 1].count(kind)}" for at, kind in enumerate(kinds)

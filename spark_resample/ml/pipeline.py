@@ -44,6 +44,8 @@ class ResamplingPipeline(Pipeline):
         for at, stage in enumerate(stages):
             if not isinstance(stage, Sampler | Estimator | Transformer):
                 raise TypeError(f"A stage must be a sampler, an Estimator or a Transformer, not {stage!r}.")
+            if isinstance(stage, Sampler):
+                stage._check_whole()
             if isinstance(stage, Sampler) and at > last:
                 raise ResampleError(f"No estimator follows {stage!r}, so it would do nothing. Move it before one.")
         fitted, is_resampled, ids_may_be_null = [], False, False
@@ -52,7 +54,7 @@ class ResamplingPipeline(Pipeline):
             for at, stage in enumerate(stages):
                 if isinstance(stage, Sampler):
                     dataset = keep_between_steps(dataset, stage, staged) if is_resampled else dataset
-                    dataset, report = stage._run(dataset, staged, ids_may_be_null)
+                    (dataset, _), report = stage._run(dataset, staged, ids_may_be_null)
                     is_resampled, ids_may_be_null = report.after != report.before, ids_may_be_null or stage._adds_rows
                     places = (step.parameters["staging"] for step in report.steps or [report])
                     scratch += [place for place in places if Staging(place).is_lasting]

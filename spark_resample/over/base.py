@@ -16,7 +16,7 @@ from spark_resample.base.constructor import with_constructor
 from spark_resample.base.sampler import ReachesCounts, Targets, UsesNeighbors
 from spark_resample.base.strategy import Classes
 from spark_resample.errors import ResampleError
-from spark_resample.frames.output.delivery import deliver
+from spark_resample.frames.output.delivery import Delivery, deliver
 from spark_resample.frames.output.new_ids import NewIds
 from spark_resample.frames.output.selection import find_point_cutoffs
 from spark_resample.frames.output.synthesis import Synthesis
@@ -33,10 +33,12 @@ from spark_resample.neighbors.search import NeighborSearch
 
 @with_constructor
 class OverSampler(ReachesCounts):
-    sampling_strategy: Argument[str | float | Mapping[Any, int]] = Argument(
-        check.counts_strategy(barred="majority"),
-        "The classes to grow, a minority/majority ratio, or final counts by class.",
-        default="auto",
+    sampling_strategy: Argument[str | float | Mapping[Any, int] | Callable[[dict[Any, int]], Mapping[Any, int]]] = (
+        Argument(
+            check.counts_strategy(barred="majority"),
+            "The classes to grow, a minority/majority ratio, or final counts by class.",
+            default="auto",
+        )
     )
     new_ids: Argument[Literal["null", "generate"]] = Argument(
         check.one_of("null", "generate"),
@@ -75,7 +77,7 @@ class Interpolator(OverSampler, UsesNeighbors):
     def _needs(self, classes: Classes, targets: Targets) -> Needs:
         return Needs(range(len(classes.labels)) if self._looks_at_other_classes else list(targets), list(targets))
 
-    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
+    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[Delivery, Mapping[int, int]]:
         points = table.points(self._needs(Classes.of(table), targets).searched)
         needed = {label: target - table.counts[label] for label, target in targets.items()}
         ids = NewIds.of(table, sum(needed.values()))

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pyspark.sql import DataFrame
-
 from spark_resample.base.constructor import with_constructor
-from spark_resample.frames.output.delivery import deliver, guarded
+from spark_resample.frames.output.delivery import Delivery, deliver, guarded
 from spark_resample.frames.output.new_ids import NewIds
 from spark_resample.frames.output.new_rows import as_new_rows, tasks_to_write
 from spark_resample.frames.output.selection import find_class_cutoffs, is_selected
@@ -31,7 +29,7 @@ class RandomOverSampler(OverSampler):
     4
     """
 
-    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
+    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[Delivery, Mapping[int, int]]:
         counts, salt, rows = table.counts, table.salt("quotas"), table.keyed(targets)
         needed = {label: target - counts[label] for label, target in targets.items()}
         each = {label: new // counts[label] for label, new in needed.items()}

@@ -15,7 +15,7 @@ from spark_resample.base.constructor import with_constructor
 from spark_resample.base.inputs import like, releasing, spark_frame
 from spark_resample.base.strategy import Classes
 from spark_resample.errors import ResampleError
-from spark_resample.frames.output.delivery import deliver
+from spark_resample.frames.output.delivery import Delivery, deliver
 from spark_resample.frames.output.key_set import KeySet
 from spark_resample.frames.output.selection import is_among_best, with_ranks
 from spark_resample.frames.platform.session import union_of
@@ -119,7 +119,7 @@ class ACOSampling(Selector):
             ranks = with_ranks(scores, max(table.counts), table.salt("kept")).toDF("cls", "key", *_RANK_COLUMNS)
             ranked = table.keyed(majority).join(ranks, ["cls", "key"], "left")
             return releasing(
-                like(df, deliver(table, ranked, basis=[points], extra=_RANK_COLUMNS)), staged.pop_all().close
+                like(df, deliver(table, ranked, basis=[points], extra=_RANK_COLUMNS).rows), staged.pop_all().close
             )
 
     @property
@@ -145,15 +145,13 @@ class ACOSampling(Selector):
         colonies = self._splits * sum(self._deal(classes, label).blocks for label in targets)
         return {"colonies": colonies, "fits": colonies * self._get(self.n_ants) * self._get(self.n_iterations)}
 
-    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
+    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[Delivery, Mapping[int, int]]:
         wanted = valid_rows_to_keep(table, targets)
         points = _points_of(table)
         scores, histograms = self._frequencies(table, points, targets)
         with table.journal.stage("choosing the rows"):
             best = scores.where(is_among_best(scores, histograms, wanted, table.salt("kept")))
-        return deliver(
-            table, KeySet(best.selectExpr("grp cls", "key"), wanted).kept_in(table, targets), basis=[points]
-        ), targets
+        return KeySet(best.selectExpr("grp cls", "key"), wanted).kept_in(table, targets, [points]), targets
 
     def _frequencies(
         self, table: Table, points: PointSet, majority: Collection[int]

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
-
-from pyspark.sql import DataFrame
 
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.sampler import ReachesCounts, UsesFeatures, UsesNeighbors
 from spark_resample.base.strategy import Classes
-from spark_resample.frames.output.delivery import deliver, deliver_unchanged
+from spark_resample.frames.output.delivery import Delivery, deliver_unchanged
 from spark_resample.frames.output.key_set import KeySet
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
@@ -26,10 +24,12 @@ from spark_resample.neighbors.search import NeighborSearch
 class UnderSampler(ReachesCounts):
     """One that cuts classes to a count."""
 
-    sampling_strategy: Argument[str | float | Mapping[Any, int]] = Argument(
-        check.counts_strategy(barred="minority"),
-        "The classes to cut, a minority/majority ratio, or final counts by class.",
-        default="auto",
+    sampling_strategy: Argument[str | float | Mapping[Any, int] | Callable[[dict[Any, int]], Mapping[Any, int]]] = (
+        Argument(
+            check.counts_strategy(barred="minority"),
+            "The classes to cut, a minority/majority ratio, or final counts by class.",
+            default="auto",
+        )
     )
 
     def _targets(self, classes: Classes) -> dict[int, int]:
@@ -87,7 +87,7 @@ class Cleaner(UsesNeighbors):
     def _targets(self, classes: Classes) -> dict[int, None]:
         return dict.fromkeys(classes.cleaned(self._get(self.sampling_strategy)))
 
-    def _resample(self, table: Table, targets: Mapping[int, None]) -> tuple[DataFrame, Mapping[int, int]]:
+    def _resample(self, table: Table, targets: Mapping[int, None]) -> tuple[Delivery, Mapping[int, int]]:
         points = table.points(table.classes)
         classes = [label for label in targets if label in points.sizes]
         if not classes or len(points.sizes) < 2:
@@ -101,7 +101,7 @@ class Cleaner(UsesNeighbors):
         if not after:
             table.journal.warn(f"No row was removed: none meets the rule of {type(self).__name__}.")
             return deliver_unchanged(table), after
-        return deliver(table, KeySet.of(doomed).removed_from(table), basis=[doomed]), after
+        return KeySet.of(doomed).removed_from(table, [doomed]), after
 
 
 def warn_of_few_neighbors(search: NeighborSearch, points: PointSet, k: int) -> None:

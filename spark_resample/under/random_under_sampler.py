@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample.base.constructor import with_constructor
-from spark_resample.frames.output.delivery import deliver
+from spark_resample.frames.output.delivery import Delivery, deliver
 from spark_resample.frames.output.selection import find_class_cutoffs, is_selected
 from spark_resample.frames.reading.table import Table
 from spark_resample.under.base import UnderSampler
@@ -27,11 +26,11 @@ class RandomUnderSampler(UnderSampler):
     {0: 40, 1: 20}
     """
 
-    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
+    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[Delivery, Mapping[int, int]]:
         salt = table.salt("kept")
         table.find_keys(targets)
         with table.journal.stage("choosing the rows"):
             cutoffs = find_class_cutoffs(table, targets, salt)
         is_exempt = ~F.coalesce(table.census.is_in(targets), F.lit(False))
-        kept = table.with_keys(targets).where(is_exempt | F.expr(is_selected(cutoffs, "cls", salt)))
-        return deliver(table, kept), targets
+        rows, stays = table.with_keys(targets), is_exempt | F.expr(is_selected(cutoffs, "cls", salt))
+        return deliver(table, rows.where(stays), removed=lambda: rows.where(~stays)), targets

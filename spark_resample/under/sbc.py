@@ -7,7 +7,6 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from pyspark.sql import DataFrame
 
 from spark_resample import limits
 from spark_resample.base import arguments as check
@@ -17,7 +16,7 @@ from spark_resample.base.sampler import MeasuresDistances
 from spark_resample.base.strategy import Classes
 from spark_resample.clustering.kmeans import fit_kmeans
 from spark_resample.errors import ResampleError
-from spark_resample.frames.output.delivery import deliver, deliver_unchanged
+from spark_resample.frames.output.delivery import Delivery, deliver_unchanged
 from spark_resample.frames.output.key_set import KeySet
 from spark_resample.frames.output.selection import find_point_cutoffs
 from spark_resample.frames.reading.table import Table
@@ -62,7 +61,7 @@ class SBC(Selector, MeasuresDistances):
             )
         return {}
 
-    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[DataFrame, Mapping[int, int]]:
+    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[Delivery, Mapping[int, int]]:
         wanted = valid_rows_to_keep(table, targets)
         if not any(table.valid_counts[label] for label in targets):
             return deliver_unchanged(table), targets
@@ -83,7 +82,7 @@ class SBC(Selector, MeasuresDistances):
             cutoffs = find_point_cutoffs(members, lambda rows: rows.score, quotas, salt)
             cutoff_of = np.array([cutoffs.get(group, LOWEST) for group in range(sizes.size)])
             chosen = members.where(lambda rows: draw(rows.key, salt) <= cutoff_of[rows.score], sum(wanted.values()))
-        return deliver(table, KeySet.of(chosen).kept_in(table, targets), basis=[chosen]), targets
+        return KeySet.of(chosen).kept_in(table, targets, [chosen]), targets
 
     def _cluster(self, table: Table, classes: list[int]) -> tuple[PointSet, int]:
         """The valid rows without their slots, with a score that numbers their (class, cluster); and the clusters."""

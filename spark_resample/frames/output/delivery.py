@@ -1,38 +1,65 @@
 """A run's result under the user's names. The user's action fails if its rows are no longer those that were counted."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from spark_resample.frames.platform.barriers import where_opaque
 from spark_resample.frames.platform.session import union_of
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
-from spark_resample.frames.schema.columns import IS_SYNTHETIC
+from spark_resample.frames.schema.columns import IS_ADDED, IS_SYNTHETIC, NEIGHBOR_ID, SEED_ID, STEP
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.draws import draw
+
+
+class Delivery(NamedTuple):
+    rows: DataFrame
+    removed: Callable[[], list[DataFrame]]  # with the same columns; planned only if they are asked for
+
+    def emitting(self, emit: str) -> DataFrame:
+        """For any choice but "all", the input had the column `IS_ADDED`."""
+        if emit == "all":
+            return self.rows
+        if emit == "added":
+            return self.rows.where(IS_ADDED).drop(IS_ADDED)
+        # A later step may have added columns, and a row that a chain both adds and removes was never the user's.
+        none = self.rows.limit(0)
+        parts = (rows.select("*", *[F.lit(None)] * (len(none.columns) - len(rows.columns))) for rows in self.removed())
+        return union_of([none, *parts]).where(f"NOT {IS_ADDED}").drop(IS_ADDED)
 
 
 def deliver(
     table: Table,
     kept: DataFrame,
     new: Sequence[DataFrame] = (),
-    basis: Iterable[PointSet] = (),
+    basis: Sequence[PointSet] = (),
     extra: Sequence[str] = (),
-) -> DataFrame:
+    removed: Callable[[], DataFrame] | None = None,
+) -> Delivery:
     """The kept and the new rows. `basis` has the point sets that the choice of the kept ones follows from."""
-    return _named(table, union_of([_originals(table, guarded(table, kept, basis), extra), *new]), extra)
+    rows = _named(table, union_of([_originals(table, guarded(table, kept, basis), extra), *new]), extra)
+    return Delivery(rows, lambda: _removed(table, [removed()] if removed else [], basis))
 
 
-def deliver_unchanged(table: Table) -> DataFrame:
+def _removed(table: Table, parts: list[DataFrame], basis: Sequence[PointSet]) -> list[DataFrame]:
+    if table.skips:
+        parts.append(where_opaque(table.every_row, F.expr(f"cls IS NOT NULL AND NOT {table.is_valid}")))
+    return [_named(table, _originals(table, guarded(table, rows, basis), ()), ()) for rows in parts]
+
+
+def deliver_unchanged(table: Table) -> Delivery:
     """The result of a run that adds and removes nothing. Only its counts must stay as they were."""
     marks = draw(np.arange(len(table.labels)), 0) >> sql.CHECKSUM_SHIFT
     totals = {
         "count(*)": sum(table.counts) + table.census.unlabelled.rows,
         f"sum(if(cls IS NULL, 0, {sql.mark('cls')}))": int(marks @ table.counts),
     }
-    return _named(table, _originals(table, _unless_changed(table.rows, table.rows, totals), ()), ())
+    rows = _named(table, _originals(table, _unless_changed(table.rows, table.rows, totals), ()), ())
+    return Delivery(rows, lambda: _removed(table, [], ()))
 
 
 def guarded(table: Table, rows: DataFrame, basis: Iterable[PointSet] = ()) -> DataFrame:
@@ -54,7 +81,8 @@ def guarded(table: Table, rows: DataFrame, basis: Iterable[PointSet] = ()) -> Da
 def _originals(table: Table, rows: DataFrame, extra: Sequence[str]) -> DataFrame:
     """Rows of the table in the columns of the result."""
     no_id = f"if(false, {table.columns.id_sql()}, NULL)"
-    added = [f"{'false' if own.name == IS_SYNTHETIC else no_id} {own.name}" for own in table.columns.added]
+    values = {IS_SYNTHETIC: "false", SEED_ID: no_id, NEIGHBOR_ID: no_id, STEP: "double(NULL)"}
+    added = [f"{values.get(field.name, '1D')} added{at}" for at, field in enumerate(table.columns.added)]
     return rows.selectExpr(*(col.alias for col in table.columns.all), *added, *extra)
 
 

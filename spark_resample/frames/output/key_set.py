@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample import limits
+from spark_resample.frames.output.delivery import Delivery, deliver
 from spark_resample.frames.platform.barriers import with_opaque
 from spark_resample.frames.reading.keys import broadcast_keys
 from spark_resample.frames.reading.table import Table
@@ -32,9 +33,39 @@ class KeySet:
             return cls(points.held, points.sizes)
         return cls(points.stream().longs(lambda rows: (rows.label, rows.key), "cls", "key"), points.sizes)
 
-    def removed_from(self, table: Table) -> DataFrame:
+    def removed_from(self, table: Table, basis: Sequence[PointSet]) -> Delivery:
         """The table without these rows."""
         rows = table.with_keys(self.sizes)
+        return deliver(table, self._outside(rows), basis=basis, removed=lambda: self._among(rows))
+
+    def kept_in(self, table: Table, classes: Collection[int], basis: Sequence[PointSet]) -> Delivery:
+        """The table with only these rows left of those of these classes that take part."""
+        rows, is_subject = table.with_keys(classes), table.census.is_in(classes)
+        if table.excludes:
+            rows, is_subject = with_opaque(rows, "valid", F.expr(table.is_valid)), is_subject & F.col("valid")
+        is_exempt = ~F.coalesce(is_subject, F.lit(False))
+        if isinstance(self.keys, Points):
+            kept = rows.where(is_exempt | _is_listed(self.keys))
+        elif self._is_small:
+            listed = self.keys.selectExpr("*", "true listed").hint("broadcast")
+            kept = rows.join(listed, ["cls", "key"], "left").where(is_exempt | F.col("listed")).select(rows.columns)
+        else:
+            kept = rows.where(is_exempt).union(self._among(rows.where(is_subject)))
+        return deliver(table, kept, basis=basis, removed=lambda: self._outside(rows.where(is_subject)))
+
+    def _among(self, rows: DataFrame) -> DataFrame:
+        if isinstance(self.keys, Points):
+            return rows.where(_is_listed(self.keys))
+        if self._is_small:
+            return rows.join(self.keys.hint("broadcast"), ["cls", "key"], "left_semi").select(rows.columns)
+        return (
+            self._sieve(rows, self.keys)
+            .where("maybe")
+            .join(self.keys, ["cls", "key"], "left_semi")
+            .select(rows.columns)
+        )
+
+    def _outside(self, rows: DataFrame) -> DataFrame:
         if isinstance(self.keys, Points):
             return rows.where(~_is_listed(self.keys))
         if self._is_small:
@@ -42,22 +73,6 @@ class KeySet:
         sieved = self._sieve(rows, self.keys)
         spared = sieved.where("maybe").join(self.keys, ["cls", "key"], "left_anti")
         return sieved.where("NOT maybe").select(rows.columns).union(spared.select(rows.columns))
-
-    def kept_in(self, table: Table, classes: Collection[int]) -> DataFrame:
-        """The table with only these rows left of the valid rows of these classes."""
-        rows, is_subject = table.with_keys(classes), table.census.is_in(classes)
-        if table.excludes:
-            rows, is_subject = with_opaque(rows, "valid", F.expr(table.is_valid)), is_subject & F.col("valid")
-        is_exempt = ~F.coalesce(is_subject, F.lit(False))
-        if isinstance(self.keys, Points):
-            return rows.where(is_exempt | _is_listed(self.keys))
-        if self._is_small:
-            listed = self.keys.selectExpr("*", "true listed").hint("broadcast")
-            return rows.join(listed, ["cls", "key"], "left").where(is_exempt | F.col("listed")).select(rows.columns)
-        chosen = (
-            self._sieve(rows.where(is_subject), self.keys).where("maybe").join(self.keys, ["cls", "key"], "left_semi")
-        )
-        return rows.where(is_exempt).union(chosen.select(rows.columns))
 
     @property
     def _is_small(self) -> bool:

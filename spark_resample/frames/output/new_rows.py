@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from spark_resample import limits
 from spark_resample.frames.reading.table import Table
-from spark_resample.frames.schema.columns import IS_SYNTHETIC, NEIGHBOR_ID, SEED_ID, Col
+from spark_resample.frames.schema.columns import IS_ADDED, IS_SYNTHETIC, NEIGHBOR_ID, SEED_ID, STEP, Col
 from spark_resample.kernels.search.sharding import task_budget
 
 
@@ -28,17 +28,23 @@ def joined(rows: DataFrame, other: DataFrame, on: str, size: int, tasks: int) ->
     return rows.repartition(tasks, on).join(other.repartition(tasks, on), on)
 
 
-def as_new_rows(rows: DataFrame, table: Table, values: Mapping[Col, str | Column], partner_id: str) -> DataFrame:
+def as_new_rows(
+    rows: DataFrame, table: Table, values: Mapping[Col, str | Column], partner_id: str, step: str = "double(NULL)"
+) -> DataFrame:
     """Seed rows in the columns of the result, with `values` in place of their own, and any ``new_id``."""
     columns = table.columns
-    marks: dict[str, str | Column] = {IS_SYNTHETIC: "true"}
+    marks: dict[str, str | Column] = {IS_SYNTHETIC: "true", IS_ADDED: "true"}
+    marks |= {STEP: step} if columns.request.provenance == "full" else {}
     own = dict(values)
     if columns.id is not None:
         own[columns.id] = "new_id" if table.options.columns.generates_ids else F.lit(None).cast(columns.id.type)
         if table.options.columns.provenance:
             marks |= {SEED_ID: columns.id_sql(), NEIGHBOR_ID: partner_id}
     own |= {col: marks.get(name, F.lit(None).cast(col.type)) for name, col in columns.provenance.items()}
-    chosen = [*(own.get(col, col.alias) for col in columns.all), *(marks[field.name] for field in columns.added)]
+    chosen = [
+        *(own.get(col, col.alias) for col in columns.all),
+        *(marks.get(field.name, "1D") for field in columns.added),
+    ]
     # The rest stay text: a Column costs several calls to the JVM, which adds up in a wide table.
     built = {f"value{at}": value for at, value in enumerate(chosen) if not isinstance(value, str)}
     texts = (value if isinstance(value, str) else f"value{at}" for at, value in enumerate(chosen))

@@ -74,7 +74,7 @@ class Synthesis:
             f.col: _value(f, f in table.features.inexact, table.imputes) for f in layout.features
         }
         values[table.columns.label] = table.census.label_of("cls")
-        return as_new_rows(rows, table, values, table.columns.id_sql("partner_"))
+        return as_new_rows(rows, table, values, table.columns.id_sql("partner_"), "step")
 
     def _categories(self) -> Copy[Dictionary] | DataFrame:
         """The ``code`` and ``text`` of the seeds' hashed categories: for Python if they fit, and else for a join."""
@@ -139,6 +139,7 @@ class _Batches:
     @property
     def schema(self) -> T.StructType:
         fields = [T.StructField(name, T.LongType(), False) for name in ("seed", "partner", "cls", "serial")]
+        fields.append(T.StructField("step", T.DoubleType(), False))
         for feature in self.layout.features:
             is_nullable = feature.col.is_vector and feature.col.field.nullable
             doubles = T.ArrayType(T.DoubleType()) if feature.col.is_list else T.DoubleType()
@@ -150,7 +151,13 @@ class _Batches:
         return T.StructType(fields)
 
     def __call__(self, new: NewRows) -> pa.RecordBatch:
-        header = {"seed": new.points.key, "partner": new.partner_keys, "cls": new.points.label, "serial": new.serial}
+        header = {
+            "seed": new.points.key,
+            "partner": new.partner_keys,
+            "cls": new.points.label,
+            "serial": new.serial,
+            "step": new.step,
+        }
         return batch_of({name: _column(values) for name, values in header.items()} | dict(self._features(new.points)))
 
     def _features(self, points: Points) -> Iterator[tuple[str, pa.Array]]:

@@ -16,7 +16,8 @@ from pyspark.sql import types as T
 from spark_resample import limits
 from spark_resample.errors import ResampleError, closest
 
-PROVENANCE = IS_SYNTHETIC, SEED_ID, NEIGHBOR_ID = "is_synthetic", "seed_id", "neighbor_id"
+PROVENANCE = IS_SYNTHETIC, SEED_ID, NEIGHBOR_ID, STEP = "is_synthetic", "seed_id", "neighbor_id", "step_to_neighbor"
+IS_ADDED = "spark_resample_is_added"  # tells this run's new rows from an earlier one's, and never reaches the user
 
 _LABEL_TYPES = (T.NumericType, T.StringType, T.BooleanType)
 _CATEGORY_TYPES = (*_LABEL_TYPES, T.DateType)
@@ -75,9 +76,11 @@ class ColumnRequest:
     features_col: str | Sequence[str] | None = None
     categorical_cols: str | Sequence[str] | None = None
     id_col: str | Sequence[str] | None = None
-    provenance: bool = False
+    provenance: bool | str = False
     uses_features: bool = True
     generates_ids: bool = False
+    weight_col: str | None = None
+    reweights: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,8 @@ class Columns:
     numeric: tuple[Col, ...]
     categorical: tuple[Col, ...]
     provenance: dict[str, Col]  # those that an earlier run left in the table
-    wants_provenance: bool
+    weight: Col | None
+    request: ColumnRequest
 
     @property
     def id(self) -> Col | None:
@@ -107,11 +111,15 @@ class Columns:
 
     @property
     def added(self) -> list[T.StructField]:
-        """The provenance columns that a run adds."""
+        """The columns that a run adds: those of the provenance, and last any new weight."""
         wanted = [T.StructField(IS_SYNTHETIC, T.BooleanType())]
         if self.id is not None:
             wanted += [T.StructField(name, id_type(self.id_parts)) for name in (SEED_ID, NEIGHBOR_ID)]
-        return [field for field in wanted if self.wants_provenance and field.name not in self.provenance]
+        wanted += [T.StructField(STEP, T.DoubleType())] * (self.request.provenance == "full")
+        added = [field for field in wanted if self.request.provenance and field.name not in self.provenance]
+        if self.request.weight_col is not None and self.weight is None:
+            added.append(T.StructField(self.request.weight_col, T.DoubleType()))
+        return added
 
     @classmethod
     def resolve(cls, schema: T.StructType, request: ColumnRequest, case_sensitive: bool) -> Columns:
@@ -124,19 +132,19 @@ class Columns:
             raise ResampleError(f"{label.name!r} is both id_col and label_col. Leave id_col out.")
         if request.generates_ids and not isinstance(key[-1].type, T.NumericType | T.StringType):
             raise ResampleError(f'new_ids="generate" makes numbers and strings, unlike {key[-1]}. Cast it first.')
-        provenance = _earlier_provenance(names, request, key)
+        provenance, weight = _earlier_provenance(names, request, key), _weight(names, request, [label, *key])
         if not request.uses_features:
-            return cls(names.columns, label, key, (), (), provenance, request.provenance)
+            return cls(names.columns, label, key, (), (), provenance, weight, request)
 
         categorical = names.find_all(request.categorical_cols, "categorical_cols")
         if request.features_col is not None:
             features = names.find_all(request.features_col, "features_col")
         else:
-            spoken_for = {label, *key, *categorical, *provenance.values()}
+            spoken_for = {label, *key, weight, *categorical, *provenance.values()}
             features = [col for col in names.matches("features") if col.is_list] or [
                 col for col in names.columns if isinstance(col.type, T.NumericType) and col not in spoken_for
             ]
-        for col, part in ((label, "label_col"), *((col, "id_col") for col in key)):
+        for col, part in ((label, "label_col"), (weight, "weight_col"), *((col, "id_col") for col in key)):
             if col in features or col in categorical:
                 raise ResampleError(
                     f"{col} is the {part}, so it can't be a feature. Take it out of features_col and categorical_cols."
@@ -144,7 +152,7 @@ class Columns:
         categorical = list(dict.fromkeys(categorical + [c for c in features if c.is_marked_categorical]))
         numeric = [col for col in features if col not in set(categorical)] if categorical else features
         _check_features(numeric, categorical)
-        return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance, request.provenance)
+        return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance, weight, request)
 
 
 def id_type(parts: Sequence[Col]) -> T.DataType:
@@ -196,13 +204,24 @@ def _earlier_provenance(names: Names, request: ColumnRequest, key: Sequence[Col]
     is_ours = IS_SYNTHETIC in present and isinstance(present[IS_SYNTHETIC].type, T.BooleanType)
     if request.provenance:
         for name, col in present.items():
-            is_written = name == IS_SYNTHETIC or bool(key)
-            fits = is_ours and (
-                name == IS_SYNTHETIC or not key or col.type.simpleString() == id_type(key).simpleString()
-            )
+            is_written = {IS_SYNTHETIC: True, STEP: request.provenance == "full"}.get(name, bool(key))
+            kind = T.DoubleType() if name == STEP else id_type(key) if key else None
+            fits = is_ours and (name == IS_SYNTHETIC or kind is None or col.type.simpleString() == kind.simpleString())
             if is_written and not fits:
                 raise ResampleError(f"provenance=True adds {name!r}, but the table has {col}. Rename it.")
-    return present if is_ours else {}
+    marker = dict(zip([IS_ADDED], names.matches(IS_ADDED), strict=False))
+    return (present if is_ours else {}) | marker
+
+
+def _weight(names: Names, request: ColumnRequest, taken: Sequence[Col]) -> Col | None:
+    if request.weight_col is None or (request.reweights and not names.matches(request.weight_col)):
+        return None
+    col = names.find(request.weight_col, "weight_col")
+    if col in taken:
+        raise ResampleError(f"{col} is the label or the key, so it can't be the weight_col. Name another.")
+    if not isinstance(col.type, T.DoubleType | T.FloatType if request.reweights else T.NumericType):
+        raise ResampleError(f"weight_col {col} can't hold {'scaled ' * request.reweights}weights. Cast it to double.")
+    return col
 
 
 def _check_features(numeric: list[Col], categorical: list[Col]) -> None:

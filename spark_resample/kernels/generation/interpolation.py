@@ -45,6 +45,7 @@ class NewRows:
     points: Points  # under their seeds' keys
     partner_keys: Ints
     serial: Ints  # among its seed's new rows
+    step: Floats  # the share of the way to its partner
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Interpolation:
         step *= way[:, None]
         x += step
         x[:, self.whole] = np.rint(x[:, self.whole])
-        return NewRows(rows, ends.key, serial)
+        return NewRows(rows, ends.key, serial, way)
 
     def _between(self, starts: SparseRows, ends: SparseRows, dense_ends: Floats, way: Floats) -> SparseRows:
         step = ends - starts
