@@ -23,7 +23,7 @@ _SYNONYMS = {
     "n_neighbors": ("k_neighbors",),
     "stages": ("steps",),
 }
-_ONLY_ELSEWHERE = ("n_jobs", "replacement", "shrinkage", "categorical_encoder", "weight_col", "output_col")
+_ONLY_ELSEWHERE = ("n_jobs", "replacement", "shrinkage", "categorical_encoder", "output_col")
 
 
 def _of_any_sampler() -> set[str]:

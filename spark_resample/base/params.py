@@ -99,7 +99,9 @@ class HasArguments(Params):
         return self
 
     def _get(self, argument: Param[T]) -> T:
-        return self.getOrDefault(argument)
+        """A subclass that configures itself may have been written before the argument existed."""
+        declared = self._declared(argument.name)
+        return declared.default if declared and not self.isDefined(argument) else self.getOrDefault(argument)
 
     def _arguments(self) -> dict[str, Any]:
         names = dict.fromkeys([*self._order, *(param.name for param in self.params)])

@@ -95,7 +95,10 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
         return SamplerReader()
 
     @abstractmethod
-    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[Delivery, Report]: ...
+    def _run(
+        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, first_input: DataFrame | None = None
+    ) -> tuple[Delivery, Report]:
+        """`first_input` is that of the chain in which this is a later step."""
 
     @abstractmethod
     def _plan(self, df: DataFrame) -> Report: ...
@@ -166,10 +169,13 @@ class TableSampler(Sampler):
         """Details for the report that the counts alone decide."""
         return {}
 
-    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[Delivery, Report]:
+    def _run(
+        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, first_input: DataFrame | None = None
+    ) -> tuple[Delivery, Report]:
         staging = Staging(self._get(self.staging))
         staged.callback(staging.release)
         table, targets = self._open(df, staging, ids_may_be_null, self._needs_for)
+        table = replace(table, first_input=first_input)
         before = totals_before(table) if self._get(self.reweight) else None
         data, after = self._resample(table, targets) if targets else (deliver_unchanged(table), {})
         if before is not None:
@@ -207,8 +213,8 @@ class TableSampler(Sampler):
             given["provenance"],
             uses_features="features_col" in given,
             generates_ids=given.get("new_ids") == "generate",
-            weight_col=given["weight_col"],
-            reweights=given["reweight"],
+            weight_col=self._get(self.weight_col),
+            reweights=self._get(self.reweight),
         )
         return [request]
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from spark_resample.cli.addresses import Address
@@ -20,7 +21,7 @@ from spark_resample.cli.locations import Location, format_by_name
 from spark_resample.cli.overlap import Footprint
 from spark_resample.cli.storage import StoredPath, files_at, input_files, resolve
 from spark_resample.errors import ResampleError
-from spark_resample.frames.schema.columns import PROVENANCE, ColumnRequest, Names
+from spark_resample.frames.schema.columns import PROVENANCE, ColumnRequest, Names, quoted
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,9 @@ def _read_files(place: Location, settings: Settings, requests: Sequence[ColumnRe
         schema = StructType([StructField(name, StringType()) for name in dialect.names])
         roles, separator = _roles(Names(schema, case_sensitive=False), requests), dialect.separator
         data, decimal = parse_numbers(cells, dialect.names, roles, separator, settings.decimal, settings.na_values)
+        for request in (request for request in requests if request.reweights and request.weight_col):
+            for col in Names(data.schema, case_sensitive=False).matches(request.weight_col or ""):
+                data = data.withColumn(col.name, F.col(quoted(col.name)).cast("double"))  # even if all are whole
         return Input(place, data, found, footprint, separator=separator, decimal=decimal)
     if found == "parquet":
         _refuse_empty_files(listing, settings)

@@ -39,7 +39,7 @@ def run_job(job: Job) -> Report:
         log.info("Reading %s", settings.input)
         requests = sampler._column_requests()
         source = read_input(spark, settings, requests)
-        adds_rows = [step._adds_rows for step in job.steps]
+        adds_rows = [step._adds_rows and sampler._emits != "removed" for step in job.steps]
         output = Output.prepare(
             settings, source, Shape.of(source.data.schema, list(zip(requests, adds_rows, strict=True)))
         )

@@ -87,7 +87,7 @@ def _commit_to_delta(data: DataFrame, output: Output, summary: str) -> list[str]
             data.sparkSession.catalog.refreshTable(str(place.table))
         else:
             _save(_writer(data, output, **options), output)
-    if before is not None and describe_delta(place, "HISTORY").version == before:
+    if before is not None and output.option("txnAppId") and describe_delta(place, "HISTORY").version == before:
         return [f"Nothing was written: {place} already has this transaction (txnAppId and txnVersion)."]
     return []
 
@@ -166,7 +166,7 @@ def _swap_folder(data: DataFrame, output: Output, target: MovablePath, spare: Mo
         if target.stamp() is None:
             new.create_like(target)
         _writer(data, output).mode("append").save(str(new))
-        if not Folder.survey(new, whole=False).files:
+        if not Folder.survey(new, whole=False).files and not data.isEmpty():
             raise OSError(f"The result is not in {new}. Is that a disk that only the executors see?")
         _last_check(output)
         target.rename(old)

@@ -73,14 +73,16 @@ class Chain(Sampler):
     def _column_requests(self) -> list[ColumnRequest]:
         return [request for step in self._steps() for request in step._column_requests()]
 
-    def _steps(self) -> list[TableSampler]:
+    def _steps(self, present: Sequence[str] = ()) -> list[TableSampler]:
         steps = self._get(self.steps)
         asked = {step._get(step.provenance) for step in steps}
         traced = "full" if "full" in asked else True in asked
-        shared, weight = [], None
+        # Else a step would take another's weight for a feature. One that the table lacks begins with its step.
+        named = (step._get(step.weight_col) or "" for step in steps)
+        shared, weight = [], next((name for name in named if name.lower() in map(str.lower, present)), None)
         for step in steps:
-            weight = step._get(step.weight_col) or weight  # else a later step would take it for a feature
-            values = {step.provenance: traced, step.weight_col: weight}
+            weight = step._get(step.weight_col) or weight
+            values: dict[Any, Any] = {step.provenance: traced, step.weight_col: weight}
             shared.append(step.copy({param: value for param, value in values.items() if value}))
         return shared
 
@@ -94,14 +96,16 @@ class Chain(Sampler):
         if len(labels) > 1:
             raise ResampleError(f"The steps have the labels {sorted(labels)}. Give every step the same label_col.")
 
-    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[Delivery, Report]:
+    def _run(
+        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, first_input: DataFrame | None = None
+    ) -> tuple[Delivery, Report]:
         self._check_columns(df)
         reports: list[Report] = []
-        deliveries = []
-        for step in self._steps():
+        deliveries, given = [], df
+        for step in self._steps(df.columns):
             if reports and reports[-1].after != reports[-1].before:
                 df = keep_between_steps(df, step, staged)
-            delivery, report = step._run(df, staged, ids_may_be_null)
+            delivery, report = step._run(df, staged, ids_may_be_null, given if reports else None)
             df = delivery.rows
             deliveries.append(delivery)
             ids_may_be_null = ids_may_be_null or step._adds_rows
@@ -110,7 +114,7 @@ class Chain(Sampler):
 
     def _plan(self, df: DataFrame) -> Report:
         self._check_columns(df)
-        first, *rest = self._steps()
+        first, *rest = self._steps(df.columns)
         reports = [first._plan(df)]
         for step in rest:
             report = step._plan_after(reports[-1])

@@ -25,8 +25,10 @@ class _CleanedSMOTE(SMOTE):
     def _removes_rows(self) -> bool:
         return True
 
-    def _run(self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool) -> tuple[Delivery, Report]:
-        step, grown = super()._run(df, staged, ids_may_be_null)
+    def _run(
+        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, first_input: DataFrame | None = None
+    ) -> tuple[Delivery, Report]:
+        step, grown = super()._run(df, staged, ids_may_be_null, first_input)
         if not _has_grown(grown):
             return step, grown
         takes = inspect.signature(self._cleaner).parameters

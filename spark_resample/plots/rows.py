@@ -43,6 +43,8 @@ def projection(df: DataFrame, result: Result) -> Figure:
 
 def draw_rows(axes: Any, df: DataFrame, result: Result) -> None:
     df, report = spark_frame(df), result.report
+    if any(step.parameters.get("emit", "all") != "all" for step in (report, *report.steps)):
+        raise ResampleError("A projection needs the whole result. Run the sampler without emit.")
     labels = sorted(report.before, key=lambda label: -report.before[label])
     labels = list(dict.fromkeys(labels[: _CLASSES_SHOWN // 2] + labels[-_CLASSES_SHOWN // 2 :]))
     given = (report.steps or [report])[0].parameters

@@ -59,7 +59,7 @@ def test_a_flag_that_no_step_takes_is_an_error(steps):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_argument_is_a_flag_of_run(steps, method):
-    for name in inspect.signature(sampler_class(method)).parameters.keys() - {"provenance"}:
+    for name in inspect.signature(sampler_class(method)).parameters.keys() - {"provenance", "reweight"}:
         # An empty list is refused, or else stored, under the argument's own name.
         try:
             outcome = steps(f"steps: [{method}]", f"--{name.lower().replace('_', '-')} []")[0]

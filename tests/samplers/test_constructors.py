@@ -66,7 +66,7 @@ def test_a_new_common_argument_comes_last():
     class Weighted(TableSampler):
         weight: Argument[int] = Argument(whole(1), "How heavy.", default=1)
 
-    assert list(inspect.signature(Weighted).parameters)[-2:] == ["random_state", "weight"]
+    assert list(inspect.signature(Weighted).parameters)[-2:] == ["reweight", "weight"]
 
 
 def test_a_declaration_needs_a_type_and_a_default():

@@ -18,6 +18,7 @@ from spark_resample import (
     ResamplingPipeline,
     TomekLinks,
     compare,
+    plots,
 )
 from tests.helpers import bag, blobs, frame, make, resample, small_table
 from tests.samplers.test_smote import new_rows
@@ -115,3 +116,24 @@ def test_from_a_job_file(command, tmp_path):
         pd.read_parquet(tmp_path / name).sort_values("x", ignore_index=True) for name in ("filed", "flagged")
     )
     assert len(filed) == 96 and filed.step_to_neighbor.notna().all() and filed.equals(flagged)
+
+
+def test_no_removed_rows_replace_yesterdays(command, tmp_path):
+    source, flags = tmp_path / "in.parquet", ("--emit", "removed", "--partition-by", "day", "--mode", "overwrite")
+    for table, files in ((small_table(), 3), (small_table().eval("label = id % 2"), 0)):
+        table.to_parquet(source)
+        command("random-under", source, tmp_path / "out", *flags)
+        assert len(list((tmp_path / "out").rglob("*.parquet"))) == files
+
+
+@THOROUGH
+def test_copies_that_a_chain_thins_again_still_add_up(spark):
+    df = frame(spark, *blobs([60, 10])).drop("id")
+
+    def rows(emit):
+        first = RandomOverSampler(emit=emit, provenance=True)
+        return rows_of(Chain(steps=[first, RandomUnderSampler(sampling_strategy={1: 25})]), df)[0]
+
+    assert bag(df.withColumn("new", F.lit(False)).collect()) + rows("added") - rows("removed") == rows("all")
+    with SMOTE(emit="added").run(df) as result, pytest.raises(ResampleError, match="needs the whole result"):
+        plots.projection(df, result)

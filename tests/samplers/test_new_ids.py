@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from spark_resample import SMOTE, Chain, RandomOverSampler, ResampleError, TomekLinks
+from spark_resample import SMOTE, Chain, RandomOverSampler, RandomUnderSampler, ResampleError, TomekLinks
 from spark_resample.frames.output import new_ids
 from tests.helpers import SAMPLERS, bag, blobs, frame, make, resample, small_table, takes
 from tests.suite.conftest import on
@@ -110,3 +110,9 @@ def test_from_the_command_line(command, tmp_path):
     command("smote", source, tmp_path / "out", "--id-col", "[day, id]", "--new-ids", "generate")
     out = pd.read_parquet(tmp_path / "out")
     assert sorted(out.id[out.id < 0]) == list(range(-96, 0)) and not out.duplicated(["day", "id"]).any()
+
+
+def test_a_key_that_an_earlier_step_removed_is_not_given_again(spark):
+    steps = [RandomUnderSampler(sampling_strategy={0: 0}), RandomOverSampler(**GENERATING, sampling_strategy={1: 12})]
+    df = keyed_by(spark, "-id").selectExpr("id", "x", "CASE WHEN id < -20 THEN 0 WHEN id > -10 THEN 1 ELSE 2 END label")
+    assert sorted(resample(Chain(steps=steps), df)[0].id)[:3] == [-41, -40, -20]

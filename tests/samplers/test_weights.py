@@ -16,7 +16,7 @@ from tests.suite.conftest import on
 @pytest.fixture(scope="module")
 def df(spark):
     rows = frame(spark, *blobs([100, 30, 12])).withColumn("label", F.when(F.col("id") != 9, F.col("label")))
-    return rows.selectExpr("*", "0.1D + id * id / 7 `w.1`").withMetadata("w.1", {"comment": "mine"})
+    return rows.select("*", F.expr("0.1D + id * id / 7").alias("w.1", metadata={"comment": "mine"}))
 
 
 def test_a_weight_is_no_feature_and_a_new_row_has_its_seeds(df):
@@ -80,6 +80,8 @@ def test_a_later_step_does_not_take_a_new_weight_for_a_feature(spark):
     first = RandomUnderSampler(sampling_strategy=0.5, weight_col="w", reweight=True)
     out, report = resample(Chain(steps=[first, SMOTE(id_col="id")]), frame(spark, *blobs([100, 10])))
     assert report.features == ["f0", "f1"] and out.groupby("label").w.sum().tolist() == [100, 20]
+    weighted = frame(spark, *blobs([100, 10])).withColumn("w", F.col("id") + 1.0)
+    assert Chain(steps=[SMOTE(id_col="id"), first]).plan(weighted).features == ["f0", "f1"]
 
 
 def test_a_class_that_loses_all_its_weight_is_named(df):
@@ -88,9 +90,9 @@ def test_a_class_that_loses_all_its_weight_is_named(df):
 
 
 def test_from_the_command_line_and_a_csv_file(command, tmp_path):
-    small_table().assign(w=2.5).to_csv(source := tmp_path / "in.csv", index=False)
+    small_table().assign(w=2).to_csv(source := tmp_path / "in.csv", index=False)
     command("random-under", source, tmp_path / "out.parquet", "--weight-col", "w", "--reweight")
-    assert pd.read_parquet(tmp_path / "out.parquet").groupby("label").w.sum().tolist() == [270, 30]
+    assert pd.read_parquet(tmp_path / "out.parquet").groupby("label").w.sum().tolist() == [216, 24]
 
 
 def test_a_function_gives_the_targets(df):

@@ -45,8 +45,11 @@ class NewIds:
         # With leading zeros, or more digits, a text is none that will be made.
         digits = f"regexp_extract(string(binary({col.alias})), '(?i)^{_PREFIX}([1-9][0-9]{{0,18}})$')"
         measure = f"max(try_cast({digits} AS decimal(19)))" if is_text else f"least(min({col.alias}), 0)"
+        ids = table.every_row.select(col.alias)
+        if (first := table.first_input) is not None:  # a key that an earlier step removed is still the user's
+            ids = ids.union(first.toDF(*(f"c{at}" for at in range(len(first.columns)))).select(col.alias))
         with table.journal.stage("numbering the new rows"):
-            found = table.every_row.selectExpr(measure).collect()[0][0] or 0
+            found = ids.selectExpr(measure).collect()[0][0] or 0
         taken, most = abs(found), _room(T.LongType() if is_text else col.type)
         if taken + new_rows > most:
             raise ResampleError(

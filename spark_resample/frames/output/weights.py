@@ -31,11 +31,8 @@ def reweighted(table: Table, result: DataFrame, before: Sequence[Fraction], chan
     factors = ", ".join(f"{float(old / new) if new else 1.0!r}D" for old, new in zip(before, after, strict=True))
     field = result.schema.fields[position]
     scaled = F.expr(f"{aliases[position]} * coalesce(get(array({factors}), int(cls)), 1D)").cast(field.dataType)
-    return (
-        rows.withColumn(aliases[position], scaled.alias(aliases[position], metadata=field.metadata))
-        .drop("cls")
-        .toDF(*result.columns)
-    )
+    weight = scaled.alias("weight", metadata=field.metadata)
+    return rows.select(*aliases[:position], weight, *aliases[position + 1 :]).toDF(*result.columns)
 
 
 def _totals(table: Table, rows: DataFrame, weight: str) -> list[Fraction]:

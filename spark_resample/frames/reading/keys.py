@@ -16,7 +16,7 @@ from spark_resample.frames.platform.barriers import with_opaque
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.reading.census import Census
 from spark_resample.frames.schema import expressions as sql
-from spark_resample.frames.schema.columns import Columns
+from spark_resample.frames.schema.columns import IS_ADDED, Columns
 from spark_resample.frames.transport.streams import Stream
 from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.rows.numbering import shared
@@ -81,7 +81,9 @@ class Keys:
         else:
             return rows.selectExpr("*", "hash key")
         # Different rows can share a hash by chance; their text puts them in a fixed order.
-        text = f"xxhash64(string(struct({', '.join(col.alias for col in self.columns.all)})))"
+        marker = self.columns.provenance.get(IS_ADDED)  # it comes last, so that `emit` changes no row's key
+        text = f"xxhash64(string(struct({', '.join(col.alias for col in self.columns.all if col != marker)})))"
+        text = f"struct({text}, {marker.alias})" if marker else text
         keyed = alone.selectExpr("*", "hash key")
         if shared.crowded:
             is_crowded = F.expr(sql.is_one_of("hash", shared.crowded))

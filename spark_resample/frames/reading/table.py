@@ -77,6 +77,7 @@ class Table:
     features: Features
     keys: Keys
     every_row: DataFrame  # also those that handle_invalid="skip" drops
+    first_input: DataFrame | None = None  # of the chain, under the user's names; steps only append columns to it
 
     @property
     def journal(self) -> Journal:
