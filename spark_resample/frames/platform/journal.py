@@ -1,6 +1,5 @@
 """What a run notes down as it goes."""
 
-import logging
 import time
 import warnings
 from collections.abc import Iterator
@@ -11,9 +10,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from spark_resample.errors import ResampleWarning
-from spark_resample.frames.platform.session import job_description
-
-log = logging.getLogger("spark_resample")
+from spark_resample.frames.platform.progress import progress
 
 
 @dataclass
@@ -28,9 +25,8 @@ class Journal:
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Log, time and label the Spark jobs of one stage. Stages of one name add up; they don't nest."""
-        log.info("%s: %s", self.title, name)
         start = time.perf_counter()
-        with job_description(self.spark, f"{self.title}: {name}"):
+        with progress(self.spark, f"{self.title}: {name}"):
             yield
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
 
