@@ -13,6 +13,7 @@ from benchmarks.quality import papers, peer
 PARTS = {
     "peers": speed.peers,
     "clustering": speed.clustering,
+    "nightly": speed.nightly,
     "small": speed.small,
     "slow-peers": speed.slow_peers,
     "extremes": speed.extremes,

@@ -17,11 +17,14 @@ from benchmarks.traffic import Traffic
 from benchmarks.workloads import FEATURES, ROWS_PER_FILE, clustered
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.platform.staging import Staging
+from spark_resample.frames.transport.parts import histogram_of
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream
 from spark_resample.kernels.distance.metric import Metric, Slot, Space
+from spark_resample.kernels.hashing.router import Sides
 from spark_resample.kernels.rows.arrays import slices
 from spark_resample.kernels.rows.draws import cutoff_for, draw
+from spark_resample.kernels.rows.histogram import Histogram
 from spark_resample.kernels.rows.points import NO_SLOTS, Points, RowShape, in_chunks
 from spark_resample.kernels.rows.samples import SAMPLE_SALT
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
@@ -47,7 +50,7 @@ def predict(rows: int, minority: float, cores: int, stand_in_rows: int = 4_000_0
         run, SHAPE, Points.blank(0, SHAPE), [_Imagined(run, Counter({(c, 1): n for c, n in sizes.items()}))]
     )
     queries, metric = pool.of_classes([1]), Metric.fit([Slot(name) for name in FEATURES], pool.held, None, 2)
-    calibration = Calibration(queries, pool, False, K, metric, "auto", 0)
+    calibration = Calibration(queries, pool, Sides(), K, metric, "auto", 0)
     setting = calibration.fit(_truth(calibration.trial_queries.held, rows, minority, stand_in_rows))
     router, plan = setting.router, plan_shards(queries, pool, K, setting, with_features=False)
 
@@ -89,6 +92,10 @@ class _Imagined:
 
     run: Run
     counts: Counter[tuple[int, int]]
+
+    @property
+    def histogram(self) -> Histogram:
+        return histogram_of(self.counts)
 
     def only(self, levels: Collection[tuple[int, int]]) -> "_Imagined":
         return replace(self, counts=Counter({level: self.counts[level] for level in levels}))

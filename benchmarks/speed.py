@@ -63,6 +63,25 @@ def peers(bench: Bench) -> None:
     bench.restart(bench.cores)
 
 
+def nightly(bench: Bench) -> None:
+    """What groups and new keys cost. The three take turns, so that a drift of the machine hits them alike."""
+    rows, options = (
+        bench.size(4_000_000),
+        {"plain": {}, "1,000 groups": {"group_cols": "region"}, "new keys": {"new_ids": "generate"}},
+    )
+    samplers = {name: sr.SMOTE(id_col="id", features_col=FEATURES, **own) for name, own in options.items()}
+    folder, turns = table("grouped", rows, 0.125), {name: [] for name in options}
+    for sampler in samplers.values():
+        bench.resample(sampler, table("grouped", bench.size(400_000), 0.125))
+    for _ in range(3):
+        for name, sampler in samplers.items():
+            turns[name].append(measure(partial(bench.resample, sampler, folder), repeats=1))
+    medians = {name: sorted(own, key=lambda figures: figures["seconds"])[1] for name, own in turns.items()}
+    for name, own in medians.items():
+        over_plain = round(own["seconds"] / medians["plain"]["seconds"], 2)
+        bench.note(f"SMOTE, {rows:,} rows", name, own | {"over_plain": over_plain})
+
+
 def clustering(bench: Bench) -> None:
     """SBC beside MLlib's K-means."""
     for job, _, folder, own in _jobs(bench, ("SBC", 2_000_000, 0.05)):
@@ -86,7 +105,7 @@ def slow_peers(bench: Bench) -> None:
 def _inertia(bench: Bench, folder: Path) -> int:
     """Of the centres that SBC finds, measured by scikit-learn."""
     sampler, staging = sr.SBC(id_col="id"), Staging("auto")
-    rows = sampler._table(bench.read(folder), staging, False, lambda labels, _: Needs(range(len(labels))))
+    rows = sampler._table(bench.read(folder), staging, False, lambda census, _: Needs(range(len(census.labels))))
     points = rows.points(rows.classes)
     centres = fit_kmeans(points, rows.metric(points), 8, rows.salt("clusters")).centres
     staging.release()

@@ -6,7 +6,10 @@ MAX_SPARSE_SLOTS = 1 << 30
 MAX_NONZEROS = 100_000  # in one sparse vector
 MAX_NEIGHBORS = 1_000
 MAX_CLUSTERS = 2_000
-MAX_CLUSTER_GROUPS = 20_000  # clusters times the classes that are cut
+MAX_CLUSTER_QUOTAS = 20_000  # clusters times the classes that are cut
+MAX_GROUPED_CLUSTER_QUOTAS = 2_000_000  # that times the groups
+MAX_STRATA = 500_000  # groups times classes
+MAX_TARGET = 10**14  # the rows of a class
 # The squared distance between larger values would overflow a double.
 MAX_MAGNITUDE = 1e150
 
@@ -23,6 +26,7 @@ MAX_COLONY_BYTES = 160 * MIB
 SAMPLE_ROWS = 50_000
 SAMPLE_BYTES = 32 * MIB
 TRIAL_BYTES = 256 * MIB  # of the true neighbours that calibrate a hash; where they would be more, the search is exact
+HASHED_SIDES = 1_000  # the groups, or classes within them, that a search gives a hash of their own
 CELL_ROWS = 2_000  # the pool rows in a cell, wherever there are enough queries to repay so many cells
 TREE_VALUES = 1 << 24  # in the centres of a search's cell trees: 32 MiB on their way, and 128 MiB in a worker
 

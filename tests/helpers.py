@@ -3,6 +3,8 @@ import tempfile
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
@@ -111,3 +113,18 @@ def settings(spark, values):
     finally:
         for name, value in before.items():
             spark.conf.set(name, value)
+
+
+@contextmanager
+def account(spark):
+    context, group, spent = spark.sparkContext, uuid4().hex, SimpleNamespace()
+    context.setLocalProperty("spark.jobGroup.id", group)
+    try:
+        yield spent
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    tracker, store = context.statusTracker(), context._jsc.sc().statusStore()
+    jobs = tracker.getJobIdsForGroup(group)
+    stages = {stage for job in jobs for stage in tracker.getJobInfo(job).stageIds}
+    spent.jobs, spent.bytes_read = len(jobs), [store.lastStageAttempt(stage).inputBytes() for stage in stages]

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from html import escape
 from typing import Any
 
 from pyspark.sql import DataFrame
 
+from spark_resample.base.group_report import across_steps
 from spark_resample.errors import ResampleError
 from spark_resample.frames.reading.census import Label
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it added `groups` and `job`
 
 _NAMES_SHOWN = 12
+_GROUPS_SHOWN = 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +41,8 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     steps: list[Report] = field(default_factory=list)
+    groups: dict[str, Any] | None = None
+    job: dict[str, Any] | None = None
 
     @classmethod
     def of_steps(cls, sampler: str, parameters: dict[str, Any], steps: list[Report]) -> Report:
@@ -62,6 +66,7 @@ class Report:
             warnings=list(dict.fromkeys(warning for step in steps for warning in step.warnings)),
             seconds={name: round(took, 3) for name, took in seconds.items()},
             steps=steps,
+            groups=across_steps([step.groups for step in steps]),
         )
 
     @property
@@ -75,14 +80,22 @@ class Report:
         del fields["before"], fields["after"]
         classes = [{"label": c, "before": rows, "after": self.after[c]} for c, rows in self.before.items()]
         steps = [step.to_dict() for step in self.steps]
-        return {"format_version": FORMAT_VERSION, "classes": classes, **fields, "steps": steps}
+        return {
+            "format_version": FORMAT_VERSION,
+            "job": fields.pop("job"),
+            "classes": classes,
+            **fields,
+            "steps": steps,
+        }
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Report:
         """The report that gave this `to_dict`, such as one read from a JSON file."""
         values = dict(saved)
-        if (version := values.pop("format_version", None)) != FORMAT_VERSION or "classes" not in values:
-            raise ResampleError(f"This release reads run reports of format_version {FORMAT_VERSION}, not {version!r}.")
+        if (version := values.pop("format_version", None)) not in (1, FORMAT_VERSION) or "classes" not in values:
+            raise ResampleError(
+                f"This release reads run reports of format_version 1 and {FORMAT_VERSION}, not {version!r}."
+            )
         classes = values.pop("classes")
         values |= {when: {row["label"]: row[when] for row in classes} for when in ("before", "after")}
         values["steps"] = [cls.from_dict(step) for step in values["steps"]]
@@ -96,11 +109,14 @@ class Report:
             cells = (cell.format(tag, rest if at else "left", escape(text)) for at, text in enumerate(texts))
             return f"<tr>{''.join(cells)}</tr>"
 
+        job = [(name.replace("_", " "), str(value)) for name, value in (self.job or {}).items() if value is not None]
         notes = [*(("warning", text) for text in self.warnings), *self._facts()]
-        return (
-            f"<h3>{escape(self._title)}</h3><table>{line(head, 'th')}{''.join(map(line, rows))}</table>"
-            f"<br><table>{''.join(line(note, rest='left') for note in notes)}</table>"
+        tables = (
+            "".join(line(note, rest="left") for note in job),
+            line(head, "th") + "".join(map(line, rows)) if rows else "",
+            "".join(line(note, rest="left") for note in notes),
         )
+        return f"<h3>{escape(self._title)}</h3>" + "<br>".join(f"<table>{table}</table>" for table in tables if table)
 
     @property
     def _title(self) -> str:
@@ -120,10 +136,11 @@ class Report:
             ("categorical", _some(self.categorical)),
             ("rows without a label", f"{self.unlabelled_rows:,}" if self.unlabelled_rows else ""),
             ("invalid rows", f"{self.invalid_rows:,}" if self.invalid_rows else ""),
+            *(_describe_groups(self.groups) if self.groups else ()),
             *((search["purpose"], _describe_search(search)) for search in self.searches),
         ]
         for number, step in enumerate(self.steps, 1):
-            counts = [f"{label}: {'?' if rows is None else f'{rows:,}'}" for label, rows in step.after.items()]
+            counts = [f"{label}: {_count(rows)}" for label, rows in step.after.items()]
             facts.append((f"after step {number}, {step.sampler}", _some(counts)))
         for report in (*self.steps, self):
             facts += [(name.replace("_", " "), _describe(value)) for name, value in report.details.items()]
@@ -164,6 +181,17 @@ class Result:
 def _some(items: list[str], separator: str = ", ") -> str:
     rest = len(items) - _NAMES_SHOWN
     return separator.join(items[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _describe_groups(groups: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "groups", f"{groups['count']:,} by {_some(groups['columns'])}"
+    for group in groups["largest"][:_GROUPS_SHOWN]:
+        counts = [f"{row['label']}: {row['before']:,} to {_count(row['after'])}" for row in group["classes"]]
+        yield f"group {', '.join('null' if value is None else value for value in group['values'])}", _some(counts)
+
+
+def _count(rows: int | None) -> str:
+    return "?" if rows is None else f"{rows:,}"
 
 
 def _describe_search(search: dict[str, Any]) -> str:

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame
@@ -17,29 +17,40 @@ from pyspark.sql import functions as F
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
+from spark_resample.base.group_report import group_counts, small_groups_warnings
 from spark_resample.base.inputs import like, releasing, spark_frame
 from spark_resample.base.params import HasArguments
 from spark_resample.base.report import Report, Result
 from spark_resample.base.saving import MetadataWriter, SamplerReader, encode
-from spark_resample.base.strategy import Classes
+from spark_resample.base.strategy import UNKNOWN, Classes, Targets
 from spark_resample.errors import ResampleError
 from spark_resample.frames.output.delivery import Delivery, deliver_unchanged
 from spark_resample.frames.output.weights import reweighted, totals_before
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.platform.staging import Staging
-from spark_resample.frames.reading.census import Label
+from spark_resample.frames.reading.census import Census, Label
 from spark_resample.frames.reading.opening import Needs, NeedsFor, no_needs, open_table
 from spark_resample.frames.reading.table import Table, TableOptions
 from spark_resample.frames.schema.columns import IS_ADDED, ColumnRequest
 from spark_resample.frames.transport.point_set import PointSet
+from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.neighbors.options import LSH
 from spark_resample.neighbors.search import NeighborSearch
 
 log = logging.getLogger("spark_resample")
 
-Targets = Mapping[int, int | None]  # final counts of the targeted classes; None for a cleaner's
-
 NOTHING_TO_DO = "There was nothing to do: every class is already at or past its target."
+
+
+class Plan(NamedTuple):
+    report: Report
+    after: Classes | None  # None if only the run can tell
+
+
+class _Aim(NamedTuple):
+    classes: Classes
+    targets: Targets
+    small: Mask  # the strata that stay as they are only because their groups are too small
 
 
 class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
@@ -76,16 +87,19 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
 
     def run(self, df: DataFrame) -> Result:
         """The resampled table with a report. Call ``unpersist()`` on the result when done with it."""
+        return self._run_beside(df, ())
+
+    def _run_beside(self, df: DataFrame, key_holders: Sequence[DataFrame]) -> Result:
         rows, emit = spark_frame(df), self._checked_emit()
         with ExitStack() as staged:
             marked = rows if emit == "all" else rows.withColumn(IS_ADDED, F.lit(False))
-            delivery, report = self._run(marked, staged, ids_may_be_null=False)
+            delivery, report = self._run(marked, staged, False, key_holders)
             return Result(like(df, delivery.emitting(emit)), report, staged.pop_all().close)
 
     def plan(self, df: DataFrame) -> Report:
         """The class counts before and after, from a count and a check of the features. Nothing is resampled."""
         self._checked_emit()
-        return self._plan(spark_frame(df))
+        return self._plan(spark_frame(df)).report
 
     def write(self) -> MLWriter:
         return MetadataWriter(self, {"sampler": encode(self)})
@@ -96,12 +110,16 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
 
     @abstractmethod
     def _run(
-        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, first_input: DataFrame | None = None
+        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, key_holders: Sequence[DataFrame] = ()
     ) -> tuple[Delivery, Report]:
-        """`first_input` is that of the chain in which this is a later step."""
+        """`key_holders` are other tables with the same id_col, whose keys new rows must not get."""
 
     @abstractmethod
-    def _plan(self, df: DataFrame) -> Report: ...
+    def _plan(self, df: DataFrame) -> Plan: ...
+
+    @abstractmethod
+    def _blank_report(self) -> Report:
+        """The arguments, with no counts."""
 
     @abstractmethod
     def _column_requests(self) -> list[ColumnRequest]:
@@ -115,6 +133,14 @@ class TableSampler(Sampler):
     label_col: Argument[str] = Argument(check.column, "The class column.", default="label")
     id_col: Argument[str | Sequence[str] | None] = Argument(
         check.optional(check.columns), "The table's unique key, if any: a column, or several.", default=None
+    )
+    group_cols: Argument[str | Sequence[str] | None] = Argument(
+        check.optional(check.columns), "Resample within each group that these columns form.", default=None
+    )
+    small_groups: Argument[Literal["skip", "repeat", "error"]] = Argument(
+        check.one_of("skip", "repeat", "error"),
+        "For a group with too few rows to reach its target: skip, repeat its rows, or error.",
+        default="skip",
     )
     provenance: Argument[bool | Literal["full"]] = Argument(
         check.provenance, "Add is_synthetic, and with id_col also seed_id and neighbor_id.", default=False
@@ -150,12 +176,15 @@ class TableSampler(Sampler):
             raise ResampleError("reweight needs a weight_col: the column to scale, or a name for a new one.")
 
     @abstractmethod
-    def _targets(self, classes: Classes) -> Targets:
-        """The classes that will change."""
+    def _targets(self, classes: Classes) -> Targets: ...
 
     @abstractmethod
-    def _resample(self, table: Table, targets: Any) -> tuple[Delivery, Mapping[int, int]]:
-        """The result, and the final count of each class that changed."""
+    def _too_small(self, classes: Classes) -> tuple[Mask, str]:
+        """The strata that can't be resampled within their groups, and what it would take."""
+
+    @abstractmethod
+    def _resample(self, table: Table, targets: Targets) -> tuple[Delivery, Ints]:
+        """The result, and its rows by group and class."""
 
     def _needs(self, classes: Classes, targets: Targets) -> Needs:
         """What `_resample` will ask of the features."""
@@ -165,40 +194,76 @@ class TableSampler(Sampler):
         """The targets, or the nearest counts that this table allows."""
         return targets
 
-    def _foresee(self, classes: Classes, targets: Any) -> dict[str, Any]:
+    def _foresee(self, classes: Classes, targets: Targets) -> dict[str, Any]:
         """Details for the report that the counts alone decide."""
         return {}
 
+    def _planned(self, targets: Targets) -> Ints:
+        """The counts that a plan can promise."""
+        return targets.final
+
     def _run(
-        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, first_input: DataFrame | None = None
+        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, key_holders: Sequence[DataFrame] = ()
     ) -> tuple[Delivery, Report]:
+        return self._run_alone(df, staged, ids_may_be_null, key_holders)[:2]
+
+    def _run_alone(
+        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, key_holders: Sequence[DataFrame]
+    ) -> tuple[Delivery, Report, Ints]:
+        """Also the hashes of the groups that had a target."""
         staging = Staging(self._get(self.staging))
         staged.callback(staging.release)
-        table, targets = self._open(df, staging, ids_may_be_null, self._needs_for)
-        table = replace(table, first_input=first_input)
+        table, aim = self._open(df, staging, ids_may_be_null, self._needs_for)
+        table = replace(table, key_holders=key_holders)
         before = totals_before(table) if self._get(self.reweight) else None
-        data, after = self._resample(table, targets) if targets else (deliver_unchanged(table), {})
+        data, after = self._resample(table, aim.targets) if aim.targets else (deliver_unchanged(table), table.strata)
         if before is not None:
             data = data._replace(rows=reweighted(table, data.rows, before, after))
         if kernels := table.run.kernels.names():
             table.journal.details["kernel"] = " and ".join(kernels)
-        return data, self._report(table, after)
+        return data, self._report(table, aim, after), table.groups.hashes[aim.targets.chosen.any(axis=1)]
 
-    def _plan(self, df: DataFrame) -> Report:
-        return self._report(*self._open(df, Staging("none"), ids_may_be_null=False), is_plan=True)
+    def _plan(self, df: DataFrame) -> Plan:
+        table, aim = self._open(df, Staging("none"), ids_may_be_null=False)
+        after = self._planned(aim.targets)
+        return Plan(replace(self._report(table, aim, after), is_plan=True), _if_known(aim.classes, after))
 
-    def _plan_after(self, earlier: Report) -> Report:
+    def _plan_after(self, earlier: Plan, is_foreseeable: bool) -> Plan:
         """The plan for the table that an earlier plan foresees."""
         self._check_together()
-        known = {label: count for label, count in earlier.after.items() if count is not None}
-        plan = Report(type(self).__name__, self._parameters(), known, dict.fromkeys(earlier.after), is_plan=True)
-        if len(known) < len(earlier.after):
-            return plan
-        classes = Classes(list(known), list(known.values()), list(known.values()), len(earlier.features))
-        if not (targets := self._targets(classes)):
-            return replace(plan, after=earlier.after, warnings=[NOTHING_TO_DO])
-        after = {label: targets.get(index, count) for index, (label, count) in enumerate(known.items())}
-        return replace(plan, after=after, details=self._foresee(classes, targets))
+        counts, classes = earlier.report.after, earlier.after
+        known = {label: count for label, count in counts.items() if count is not None}
+        report = replace(self._blank_report(), before=known, after=dict.fromkeys(counts), is_plan=True)
+        wanted = self._get(self.group_cols) or []
+        if classes and not wanted:
+            classes = classes.ungrouped()
+        if not (classes and is_foreseeable and classes.groups.are_by([wanted] if isinstance(wanted, str) else wanted)):
+            return Plan(report, None)
+        aim, warnings = self._aim(classes)
+        after = self._planned(aim.targets)
+        report = replace(
+            report,
+            after=_totals(classes, after),
+            details=self._foresee(classes, aim.targets) if aim.targets else {},
+            warnings=warnings,
+            groups=group_counts(classes, classes.strata, after, aim.small),
+        )
+        return Plan(report, _if_known(classes, after))
+
+    def _aim(self, classes: Classes) -> tuple[_Aim, list[str]]:
+        """With what there is to warn of."""
+        targets = self._targets(classes)
+        unable, need = self._too_small(classes)
+        small = targets.chosen & unable & classes.is_grouped
+        warnings = small_groups_warnings(classes, small, need, self._get(self.small_groups))
+        if not targets:
+            warnings.append(NOTHING_TO_DO)
+        if small.any():
+            targets = self._targets(replace(classes, exempt=unable))
+        return _Aim(classes, targets, small), warnings
+
+    def _blank_report(self) -> Report:
+        return Report(type(self).__name__, self._parameters(), {}, {})
 
     def _parameters(self) -> dict[str, Any]:
         return {name: _plain(value) for name, value in self._arguments().items()}
@@ -215,16 +280,17 @@ class TableSampler(Sampler):
             generates_ids=given.get("new_ids") == "generate",
             weight_col=self._get(self.weight_col),
             reweights=self._get(self.reweight),
+            group_cols=self._get(self.group_cols),
         )
         return [request]
 
-    def _needs_for(self, labels: Sequence[Label], counts: Sequence[int]) -> Needs:
-        classes = Classes(labels, counts, counts, slots=0)
-        targets = self._targets(classes)
+    def _needs_for(self, census: Census, strata: Ints) -> Needs:
+        (classes, targets, _), _ = self._aim(Classes.counted(census.labels, strata, census.groups))
         # Before the long scan, so that a user can stop a run that would make far too many rows.
-        for label, target in targets.items():
-            goal = "to be cleaned" if target is None else f"to become {target:,}"
-            log.info("Class %r: %s rows, %s", labels[label], f"{counts[label]:,}", goal)
+        totals = list(_totals(classes, targets.final).values())
+        for label in targets.classes:
+            goal = "to be cleaned" if totals[label] is None else f"to become {totals[label]:,}"
+            log.info("Class %r: %s rows, %s", classes.labels[label], f"{classes.counts[label]:,}", goal)
         return self._needs(classes, targets) if targets else Needs()
 
     def _table(self, df: DataFrame, staging: Staging, ids_may_be_null: bool, needs_for: NeedsFor = no_needs) -> Table:
@@ -243,24 +309,24 @@ class TableSampler(Sampler):
 
     def _open(
         self, df: DataFrame, staging: Staging, ids_may_be_null: bool, needs_for: NeedsFor = no_needs
-    ) -> tuple[Table, Targets]:
+    ) -> tuple[Table, _Aim]:
         table = self._table(df, staging, ids_may_be_null, needs_for)
-        classes = Classes.of(table)
-        targets = self._reachable(table, self._targets(classes))
-        if targets:
-            table.journal.details.update(self._foresee(classes, targets))
-        else:
-            table.journal.warn(NOTHING_TO_DO)
-        return table, targets
+        aim, warnings = self._aim(Classes.of(table))
+        for warning in warnings:
+            table.journal.warn(warning)
+        if aim.targets:
+            aim = aim._replace(targets=self._reachable(table, aim.targets))
+            table.journal.details.update(self._foresee(aim.classes, aim.targets))
+        return table, aim
 
-    def _report(self, table: Table, changed: Targets, is_plan: bool = False) -> Report:
-        journal, census, counts = table.journal, table.census, table.counts
+    def _report(self, table: Table, aim: _Aim, after: Ints) -> Report:
+        journal, census = table.journal, table.census
         return Report(
             sampler=type(self).__name__,
             parameters=self._parameters(),
-            before={label: tally.rows for label, tally in zip(table.labels, census.tallies, strict=True)},
-            after={label: changed.get(index, counts[index]) for index, label in enumerate(table.labels)},
-            is_plan=is_plan,
+            before=dict(zip(table.labels, census.counts, strict=True)),
+            after=_totals(aim.classes, after),
+            groups=group_counts(aim.classes, census.strata, after, aim.small),
             unlabelled_rows=census.unlabelled.rows,
             invalid_rows=table.features.invalid_rows,
             features=[col.name for col in table.columns.numeric],
@@ -322,6 +388,15 @@ class UsesNeighbors(MeasuresDistances):
 
     def _search(self, table: Table, points: PointSet) -> NeighborSearch:
         return NeighborSearch(table, table.metric(points), self._get(self.neighbors))
+
+
+def _totals(classes: Classes, strata: Ints) -> dict[Label, int | None]:
+    by_class = zip(classes.labels, strata.T, strict=True)
+    return {label: None if (own == UNKNOWN).any() else int(own.sum()) for label, own in by_class}
+
+
+def _if_known(classes: Classes, strata: Ints) -> Classes | None:
+    return None if (strata == UNKNOWN).any() else classes.holding(strata)
 
 
 def _plain(value: Any) -> Any:

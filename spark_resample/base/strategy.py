@@ -1,44 +1,104 @@
-"""From `sampling_strategy` and `sampling_rate` to a final count for each targeted class."""
+"""From `sampling_strategy` and `sampling_rate` to a final count for each class in each group."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spark_resample import limits
 from spark_resample.base.arguments import UnfitError, final_counts
 from spark_resample.errors import ResampleError
 from spark_resample.frames.reading.census import Label
+from spark_resample.frames.reading.groups import Groups
 from spark_resample.frames.reading.table import Table
-from spark_resample.kernels.rows.points import HEADER_WORDS
+from spark_resample.kernels.generation.quotas import shared_out
+from spark_resample.kernels.rows.arrays import Array, Ints, Mask
+from spark_resample.kernels.rows.points import HEADER_WORDS, Points
+
+UNKNOWN = -1  # a count that only the run can tell
+
+
+@dataclass(frozen=True)
+class Targets:
+    """By group and class."""
+
+    chosen: Mask  # the strata that are to change
+    final: Ints  # the rows that every stratum is to have
+
+    def __bool__(self) -> bool:
+        return bool(self.chosen.any())
+
+    @property
+    def classes(self) -> list[int]:
+        return np.flatnonzero(self.chosen.any(axis=0)).tolist()
+
+    @property
+    def covers(self) -> Callable[[Points], Mask]:
+        """A test for the points of the chosen strata."""
+        chosen = self.chosen
+        return lambda points: chosen[points.group, points.label]
 
 
 @dataclass(frozen=True)
 class Classes:
-    """Labels and their counts. The methods speak of a class by its index."""
+    """Labels and their rows in each group. The methods speak of a class by its index.
+
+    Which classes are the minority and the majority is decided on the whole table.
+    """
 
     labels: Sequence[Label]
-    counts: Sequence[int]
-    valid_counts: Sequence[int]
+    groups: Groups
+    strata: Ints
+    valid_strata: Ints
     slots: int  # a sparse row counts as a dense one of as many bytes
+    exempt: Mask | bool = False  # the strata that stay as they are
 
     @classmethod
     def of(cls, table: Table) -> Classes:
-        return cls(table.labels, table.counts, table.valid_counts, table.layout.shape.bytes // 8 - HEADER_WORDS)
+        slots = table.layout.shape.bytes // 8 - HEADER_WORDS
+        return cls(table.labels, table.groups, table.strata, table.valid_strata, slots)
+
+    @classmethod
+    def counted(cls, labels: Sequence[Label], strata: ArrayLike, groups: Groups | None = None) -> Classes:
+        """Those of a table whose features aren't known."""
+        return cls(labels, groups or Groups.whole_table(), np.array(strata), np.array(strata), slots=0)
+
+    def holding(self, strata: Ints) -> Classes:
+        """The same classes and groups after a step that left them so many rows."""
+        return replace(self, strata=strata, valid_strata=strata)
+
+    def ungrouped(self) -> Classes:
+        return replace(self.holding(self.strata.sum(axis=0, keepdims=True)), groups=Groups.whole_table())
 
     @property
-    def most(self) -> int:
-        return max(self.counts)
+    def is_grouped(self) -> bool:
+        return bool(self.groups.columns)
+
+    @cached_property
+    def counts(self) -> list[int]:
+        return self.strata.sum(axis=0).tolist()
 
     @property
-    def fewest(self) -> int:
-        # An earlier step of a chain may have emptied a class.
-        return min(count for count in self.counts if count)
+    def majority_rows(self) -> Ints:
+        """As a column, by group."""
+        return self.strata[:, self.named("majority")].max(axis=1, keepdims=True)
+
+    @property
+    def minority_rows(self) -> Ints:
+        """As a column, by group. Of several equal minorities, it is the smallest that the group has."""
+        own = self.strata[:, self.named("minority")]
+        return np.where(own > 0, own, own.max(axis=1, keepdims=True)).min(axis=1, keepdims=True)
 
     def named(self, strategy: str) -> list[int]:
         """The classes that one of imbalanced-learn's strings means. Equal classes are treated alike."""
-        size = self.fewest if strategy.endswith("minority") else self.most
+        # An earlier step of a chain may have emptied a class.
+        size = min(filter(None, self.counts)) if strategy.endswith("minority") else max(self.counts)
         return [
             index
             for index, count in enumerate(self.counts)
@@ -54,33 +114,52 @@ class Classes:
         listed = ", ".join(map(repr, self.labels[:20]))
         raise ResampleError(f"{argument} names the class {label!r}, but the classes are {listed}.")
 
-    def grown(self, strategy: Any, rate: float | None) -> dict[int, int]:
-        """Final counts of the classes that get new rows."""
+    def grown(self, strategy: Any, rate: float | None) -> Targets:
         if isinstance(strategy, Mapping) or callable(strategy):
-            targets = self._listed(strategy, grows=True)
-        else:
-            named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not majority")
-            if rate is not None:
-                targets = {index: int(self.counts[index] * (1 + _exact(rate))) for index in named}
-            else:
-                targets = dict.fromkeys(named, int(self.most * _exact(strategy)))
-        return {index: target for index, target in targets.items() if target > self.counts[index]}
+            return self._shared(self._listed(strategy, grows=True))
+        named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not majority")
+        rows, times = (self.majority_rows, _exact(strategy)) if rate is None else (self.strata, 1 + _exact(rate))
+        return self._aimed_at(np.maximum(_scaled(rows, times), self.strata), named)
 
-    def shrunk(self, strategy: Any, rate: float | None) -> dict[int, int]:
-        """Final counts of the classes that lose rows."""
+    def shrunk(self, strategy: Any, rate: float | None) -> Targets:
         if isinstance(strategy, Mapping) or callable(strategy):
-            targets = self._listed(strategy, grows=False)
-        else:
-            named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not minority")
-            times = _exact(rate) if rate is not None else 1 / _exact(strategy)
-            targets = dict.fromkeys(named, int(self.fewest * times))
-        return {index: target for index, target in targets.items() if target < self.counts[index]}
+            return self._shared(self._listed(strategy, grows=False))
+        named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not minority")
+        times = 1 / _exact(strategy) if rate is None else _exact(rate)
+        return self._aimed_at(np.minimum(_scaled(self.minority_rows, times), self.strata), named)
 
-    def cleaned(self, strategy: str | Sequence[Any]) -> list[int]:
-        """The classes from which a cleaner may remove rows."""
+    def cleaned(self, strategy: str | Sequence[Any]) -> Targets:
+        """The strata from which a cleaner may remove rows."""
         if isinstance(strategy, str):
-            return self.named("not minority" if strategy == "auto" else strategy)
-        return sorted({self.index(label) for label in strategy})
+            named = self.named("not minority" if strategy == "auto" else strategy)
+        else:
+            named = [self.index(label) for label in strategy]
+        return self._aimed_at(np.where(self.strata > 0, UNKNOWN, 0), named)
+
+    def _aimed_at(self, final: Array, classes: Sequence[int]) -> Targets:
+        is_open = np.isin(np.arange(len(self.labels)), classes) & ~np.asarray(self.exempt)
+        final = np.where(is_open, final, self.strata)
+        for label, total in enumerate(final.sum(axis=0)):
+            self._check_reach(label, total)
+        return Targets(final != self.strata, final.astype(np.int64))
+
+    def _shared(self, totals: Mapping[int, int]) -> Targets:
+        """Each class's total is shared among the groups by their rows of that class."""
+        final, movable = self.strata.copy(), np.where(self.exempt, 0, self.strata)
+        for label, total in totals.items():
+            self._check_reach(label, total)
+            if not self.is_grouped:
+                final[0, label] = total
+            elif (own := movable[:, label]).any():
+                final[:, label] = shared_out(max(total - self.counts[label] + int(own.sum()), 0), own)
+        return self._aimed_at(final, list(totals))
+
+    def _check_reach(self, label: int, total: int) -> None:
+        if total > limits.MAX_TARGET:
+            raise ResampleError(
+                f"Class {self.labels[label]!r} would get more than {limits.MAX_TARGET:,} rows, which is the limit. "
+                "Lower sampling_strategy or sampling_rate."
+            )
 
     def _listed(self, strategy: Any, grows: bool) -> dict[int, int]:
         if callable(strategy):
@@ -100,6 +179,11 @@ class Classes:
                     "Give the final count."
                 )
         return dict(sorted(targets.items()))
+
+
+def _scaled(rows: Ints, times: Fraction) -> Array:
+    """Rounded down, in Python's integers, which are exact."""
+    return rows.astype(object) * times.numerator // times.denominator
 
 
 def _exact(ratio: float | str) -> Fraction:

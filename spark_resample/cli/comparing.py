@@ -17,7 +17,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from spark_resample.base.report import FORMAT_VERSION
 from spark_resample.base.sampler import Sampler
 from spark_resample.cli.flags import COMPARE_FLAGS, COMPARE_SHARED
 from spark_resample.cli.job import Settings
@@ -35,6 +34,7 @@ from spark_resample.ml.evaluation import SCORES
 
 log = logging.getLogger("spark_resample")
 
+_FORMAT_VERSION = 1
 _CATEGORY_SLOTS = 1024
 _FEATURES = "_model_features"
 
@@ -153,4 +153,4 @@ def _report(table: pd.DataFrame, settings: Settings) -> str:
 
         return comparison_page(table)
     rows = json.loads(table.reset_index().to_json(orient="records"))
-    return json.dumps({"format_version": FORMAT_VERSION, "comparison": rows}, indent=2) + "\n"
+    return json.dumps({"format_version": _FORMAT_VERSION, "comparison": rows}, indent=2) + "\n"

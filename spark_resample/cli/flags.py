@@ -25,6 +25,8 @@ COMPARE_SHARED = (
     "features_col",
     "categorical_cols",
     "id_col",
+    "group_cols",
+    "small_groups",
     "scaling",
     "metric",
     "neighbors",

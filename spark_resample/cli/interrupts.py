@@ -51,6 +51,10 @@ def interruptible(spark: SparkSession) -> Iterator[None]:
             raise
 
 
+def is_interrupted() -> bool:
+    return _interrupted.is_set()
+
+
 def stop_if_interrupted() -> None:
     """Before a step that can't be undone. Short jobs can slip between two cancellations."""
     if _interrupted.is_set():

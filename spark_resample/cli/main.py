@@ -2,16 +2,18 @@
 
 import io
 import logging
-import re
 import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from spark_resample.cli.failures import is_mistake, one_line
 from spark_resample.cli.flags import parse_flags
-from spark_resample.cli.job import Job, Settings
-from spark_resample.errors import ResampleError, ResampleWarning
+from spark_resample.cli.job import Settings
+from spark_resample.errors import ResampleWarning
 
 # PySpark 4 prints each failed query again through these, as JSON with a stack trace.
 _SPARK_LOGGERS = ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j")
@@ -32,29 +34,15 @@ def main(words: Sequence[str] | None = None) -> None:
         from spark_resample.cli.resampling import run_job
 
         with _progress(verbose):
-            print(run_comparison(texts) if command == "compare" else run_job(Job.parse(texts)))
+            print(run_comparison(texts) if command == "compare" else run_job(texts))
     except KeyboardInterrupt:
         print("error: Interrupted.", file=sys.stderr)
         sys.exit(130)
     except Exception as failure:
         if verbose:
             raise
-        is_mistake = isinstance(failure, ResampleError | ImportError)
-        print(f"error: {' '.join((str(failure) if is_mistake else _cause(failure)).split())}", file=sys.stderr)
-        sys.exit(2 if is_mistake else 1)
-
-
-def _cause(failure: Exception) -> str:
-    """The deepest message in a Java or worker trace."""
-    text = str(failure)
-    causes = re.findall(r"(?:Exception|Error): (\S.*)", text)
-    message = causes[-1] if causes else text.strip().partition("\n")[0] or type(failure).__name__
-    # The deepest message is often Parquet's own, which doesn't know the file.
-    file = re.search(r"(?:reading file|footer for file:) (?:\w*FileStatus\{path=)?(\w+:/.*?)(?:;|\.?\s|\.?$)", text)
-    # Nor does a store's own message say which of the job's places it means.
-    place = re.search(r"Exception: `?(\w+://[^\s']*[^\s':])", text)
-    named = f"{file[1]} can't be read: " if file else f"{place[1]}: " if place and place[1] not in message else ""
-    return f"{named}{message[:600]} (--verbose shows the whole trace)"
+        print(f"error: {one_line(failure)}", file=sys.stderr)
+        sys.exit(2 if is_mistake(failure) else 1)
 
 
 @contextmanager
@@ -68,22 +56,20 @@ def _progress(verbose: bool) -> Iterator[None]:
 
     handler, log = logging.StreamHandler(sys.stderr), logging.getLogger("spark_resample")
     handler.setFormatter(Elapsed())
-    level = log.level
-    log.addHandler(handler)
-    # Without a handler at the root, py4j adds one to print the trace of an interrupt.
-    logging.root.addHandler(silent := logging.NullHandler())
-    log.setLevel(logging.INFO)
-    with warnings.catch_warnings():
-        # Ours are in the report.
-        warnings.simplefilter("ignore", ResampleWarning if verbose else Warning)
-        if not verbose:
-            _silence_spark()
-        try:
+    with ExitStack() as restore:
+        log.addHandler(handler)
+        restore.callback(log.removeHandler, handler)
+        # Without a handler at the root, py4j adds one to print the trace of an interrupt.
+        logging.root.addHandler(silent := logging.NullHandler())
+        restore.callback(logging.root.removeHandler, silent)
+        restore.callback(log.setLevel, log.level)
+        log.setLevel(logging.INFO)
+        with warnings.catch_warnings(), logging_redirect_tqdm([log]):
+            # Ours are in the report.
+            warnings.simplefilter("ignore", ResampleWarning if verbose else Warning)
+            if not verbose:
+                _silence_spark()
             yield
-        finally:
-            logging.root.removeHandler(silent)
-            log.removeHandler(handler)
-            log.setLevel(level)
 
 
 def _silence_spark() -> None:

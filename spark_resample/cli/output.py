@@ -6,6 +6,9 @@ import logging
 import re
 from dataclasses import dataclass, replace
 
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame
+
 from spark_resample.cli.addresses import Address
 from spark_resample.cli.fitting import Shape
 from spark_resample.cli.folders import HUDI_LOG, STREAM_LOG, Folder, marked_folder, refuse_unfinished_write
@@ -16,6 +19,7 @@ from spark_resample.cli.lakehouse import (
     enclosing_table,
     iceberg_partition_sources,
     is_uncommitted_delta,
+    read_table,
     require_connector,
 )
 from spark_resample.cli.locations import Location, format_by_name
@@ -100,6 +104,18 @@ class Output:
 
     def option(self, name: str) -> str:
         return next((value for own, value in self.options.items() if own.lower() == name.lower()), "")
+
+    def earlier_rows(self) -> DataFrame | None:
+        """Those that an append adds to."""
+        if self.action != "append":
+            return None
+        options = {"multiline": "true", **self.options} if self.format == "csv" else {}
+        try:
+            return read_table(self.place, self.format or "", options)
+        except AnalysisException as failure:
+            if "UNABLE_TO_INFER_SCHEMA" not in str(failure):  # as in a folder with no data files
+                raise
+            return None
 
     @property
     def replaces_schema(self) -> bool:

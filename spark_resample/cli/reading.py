@@ -148,6 +148,7 @@ def _roles(names: Names, requests: Sequence[ColumnRequest]) -> Roles:
         others = {
             label,
             *names.find_all(request.id_col, "id_col"),
+            *names.find_all(request.group_cols, "group_cols"),
             *names.find_all(request.categorical_cols, "categorical_cols"),
         }
         named |= set(names.matches(request.weight_col or ""))

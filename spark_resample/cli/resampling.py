@@ -1,15 +1,18 @@
 """Carrying out a job."""
 
-import json
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from pyspark.sql import DataFrame, SparkSession
+
 from spark_resample.base.report import Report
+from spark_resample.base.sampler import Sampler
+from spark_resample.cli.audit import Audit
 from spark_resample.cli.fitting import Shape
-from spark_resample.cli.job import Job
+from spark_resample.cli.job import Job, Settings
 from spark_resample.cli.locations import table_name
 from spark_resample.cli.output import Output
 from spark_resample.cli.reading import Input, read_input
@@ -19,55 +22,85 @@ from spark_resample.cli.storage import StoredPath, qualified, resolve
 from spark_resample.cli.writing import write
 from spark_resample.combine.chain import Chain
 from spark_resample.errors import ResampleError
-from spark_resample.frames.platform.session import job_description
+from spark_resample.frames.platform.progress import progress
+from spark_resample.frames.schema.columns import Names
 
 log = logging.getLogger("spark_resample")
 
 
-def run_job(job: Job) -> Report:
-    settings = job.settings
-    sampler = job.steps[0] if len(job.steps) == 1 else Chain(steps=job.steps)
+def run_job(texts: Mapping[str, Any]) -> Report:
+    audit = Audit(Settings.parse(texts))
+    with audit.before_spark():
+        job = Job.parse(texts)
+        sampler = job.steps[0] if len(job.steps) == 1 else Chain(steps=job.steps)
+        audit.report = sampler._blank_report()
+        _check_places(job.settings)
+        scratch = {step._arguments()["staging"] for step in job.steps}
+        log.info("Starting Spark")
+        with spark_session(job.settings, scratch) as spark, audit.during(spark):
+            source, output = _prepare(spark, job, sampler, scratch, audit)
+            if job.settings.dry_run:
+                report, about_rows = sampler.plan(source.data), ""
+            else:
+                report, about_rows = _resample(sampler, source, output, job.settings, audit)
+            if source.snapshot is not None:
+                report = replace(report, details=report.details | {"input_snapshot": source.snapshot})
+            return audit.succeed(report, about_rows)
+
+
+def _check_places(settings: Settings) -> None:
     for name in ("input", "output"):
         if not getattr(settings, name):
             raise ResampleError(f"The job has no {name}. Add the key, or give --{name}.")
     if table_name(settings.input) and settings.input.lower() == settings.output.lower():
         raise ResampleError(f"The output {settings.output} is the input. Choose a separate table.")
     check_report_name(settings)
-    scratch = {step._arguments()["staging"] for step in job.steps}
-    log.info("Starting Spark")
-    with spark_session(settings, scratch) as spark:
-        log.info("Reading %s", settings.input)
-        requests = sampler._column_requests()
-        source = read_input(spark, settings, requests)
-        adds_rows = [step._adds_rows and sampler._emits != "removed" for step in job.steps]
-        output = Output.prepare(
-            settings, source, Shape.of(source.data.schema, list(zip(requests, adds_rows, strict=True)))
-        )
-        report_file = report_path(spark, settings)
-        check_side_files(report_file, scratch, source, output)
-        pictures: dict[str, Any] = {}
-        if settings.dry_run:
-            report = sampler.plan(source.data)
-        else:
-            with sampler.run(source.data) as result:
-                log.info("Writing %s", settings.output)
-                start = time.perf_counter()
-                with job_description(spark, f"{result.report.sampler}: writing the result"):
-                    warnings = write(result.data, result.report, output, source.decimal)
-                writing = round(time.perf_counter() - start, 3)
-                if wants_page(settings) and sampler._emits == "all":
-                    log.info("Drawing the rows")
-                    pictures = pages().run_pictures(source.data, result)
-            seconds, warnings = result.report.seconds | {"writing": writing}, result.report.warnings + warnings
-            report = replace(result.report, seconds=seconds, warnings=warnings)
-        if source.snapshot is not None:
-            report = replace(report, details=report.details | {"input_snapshot": source.snapshot})
-        if report_file:
-            text = (
-                pages().run_page(report, pictures) if wants_page(settings) else json.dumps(report.to_dict(), indent=2)
+
+
+def _prepare(
+    spark: SparkSession, job: Job, sampler: Sampler, scratch: Iterable[str], audit: Audit
+) -> tuple[Input, Output]:
+    log.info("Reading %s", job.settings.input)
+    requests = sampler._column_requests()
+    audit.source = source = read_input(spark, job.settings, requests)
+    audit.note(input_snapshot=source.snapshot)
+    adds_rows = [step._adds_rows and sampler._emits != "removed" for step in job.steps]
+    shape = Shape.of(source.data.schema, list(zip(requests, adds_rows, strict=True)))
+    output, report_file = Output.prepare(job.settings, source, shape), report_path(spark, job.settings)
+    check_side_files(report_file, scratch, source, output)
+    audit.begin(report_file)
+    return source, output
+
+
+def _resample(sampler: Sampler, source: Input, output: Output, settings: Settings, audit: Audit) -> tuple[Report, str]:
+    """Also the part of the report's page that needs the rows."""
+    earlier = _key_holders(sampler, source, output)
+    with sampler._run_beside(source.data, earlier) if earlier else sampler.run(source.data) as result:
+        report, spark, start = result.report, source.place.spark, time.perf_counter()
+        with progress(spark, f"Writing {settings.output}"):
+            warning = write(result.data, audit.of(report), output, source.decimal)
+        audit.note(written=warning is None)
+        seconds = report.seconds | {"writing": round(time.perf_counter() - start, 3)}
+        audit.report = replace(report, seconds=seconds, warnings=report.warnings + ([warning] if warning else []))
+        if not wants_page(settings):
+            return audit.report, ""
+        with progress(spark, "Drawing the rows"):
+            return audit.report, pages().about_rows(source.data, result)
+
+
+def _key_holders(sampler: Sampler, source: Input, output: Output) -> list[DataFrame]:
+    """Tonight's new rows must not get the keys of last night's."""
+    keys = [request.id_col for request in sampler._column_requests() if request.generates_ids]
+    if not keys or (earlier := output.earlier_rows()) is None:
+        return []
+    given, present = (Names(rows.schema, case_sensitive=False) for rows in (source.data, earlier))
+    for col in (given.find_all(key, "id_col")[-1] for key in keys):
+        if not present.matches(col.name):
+            raise ResampleError(
+                f"The output {output.place} has no column {col.name!r}, so new keys can't be kept apart from its "
+                "own. Give the key that it was written with, or choose a new place."
             )
-            report_file.write_text(text + "\n")
-    return report
+    return [earlier]
 
 
 def check_side_files(report: StoredPath | None, scratch: Iterable[str], source: Input, output: Output | None) -> None:

@@ -69,6 +69,11 @@ class StoredPath(ABC):
     @abstractmethod
     def write_text(self, text: str) -> None: ...
 
+    def read_start(self, characters: int) -> str:
+        """Of a text file, or of the one file in this folder."""
+        lines = self.spark.read.text(self.address.literal).select(F.substring("value", 1, characters))
+        return "\n".join(line for (line,) in lines.head(characters))[:characters]
+
     def is_writable(self) -> bool:
         return True
 
@@ -110,6 +115,10 @@ class LocalPath(MovablePath):
 
     def write_text(self, text: str) -> None:
         self._path.write_text(text, encoding="utf-8")
+
+    def read_start(self, characters: int) -> str:
+        with self._path.open(encoding="utf-8", errors="replace") as file:
+            return file.read(characters)
 
     def is_writable(self) -> bool:
         # Root may write anywhere, but a folder that nobody may write to was meant to stay.

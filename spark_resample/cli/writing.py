@@ -25,16 +25,18 @@ from spark_resample.frames.schema.columns import Names, quoted, quoted_table
 
 log = logging.getLogger("spark_resample")
 
+_IN_COMMITS = ("input", "input_snapshot", "where", "started", "library_version", "application_id")
 _PARTITIONS_FROM_ROWS = {"hive.exec.dynamic.partition.mode": "nonstrict"}
 
 
-def write(data: DataFrame, report: Report, output: Output, decimal: str) -> list[str]:
-    """It gives any warnings for the report."""
+def write(data: DataFrame, report: Report, output: Output, decimal: str) -> str | None:
+    """If there was nothing to write, it says why."""
     _last_check(output)
     if output.format == "csv" and decimal == ",":
         data = _with_decimal_commas(data)
     whole = report.to_dict()
-    summary = json.dumps(_summary(whole) | {"format_version": whole["format_version"]})
+    job = {name: value for name, value in (report.job or {}).items() if name in _IN_COMMITS}
+    summary = json.dumps(_summary(whole) | {"format_version": whole["format_version"], "job": job})
     if output.format == "delta":
         return _commit_to_delta(data, output, summary)
     if output.format == "iceberg":
@@ -45,7 +47,7 @@ def write(data: DataFrame, report: Report, output: Output, decimal: str) -> list
         _replace_folder(data, output)
     else:
         _add_files(data, output)
-    return []
+    return None
 
 
 def _last_check(output: Output) -> None:
@@ -68,7 +70,7 @@ def _mode(output: Output) -> str:
     return "dynamic" if output.is_dynamic else "static"
 
 
-def _commit_to_delta(data: DataFrame, output: Output, summary: str) -> list[str]:
+def _commit_to_delta(data: DataFrame, output: Output, summary: str) -> str | None:
     place, options = output.place, {"userMetadata": summary}
     if output.action == "overwrite" and not output.option("replaceWhere"):
         options["partitionOverwriteMode"] = _mode(output)
@@ -88,8 +90,8 @@ def _commit_to_delta(data: DataFrame, output: Output, summary: str) -> list[str]
         else:
             _save(_writer(data, output, **options), output)
     if before is not None and output.option("txnAppId") and describe_delta(place, "HISTORY").version == before:
-        return [f"Nothing was written: {place} already has this transaction (txnAppId and txnVersion)."]
-    return []
+        return f"Nothing was written: {place} already has this transaction (txnAppId and txnVersion)."
+    return None
 
 
 def _commit_to_iceberg(data: DataFrame, output: Output, summary: str) -> None:

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.clustering.lloyd import Sums
+from spark_resample.kernels.clustering.many_kmeans import MAX_STEPS, TOLERANCE
 from spark_resample.kernels.distance.metric import Metric
 from spark_resample.kernels.hashing.kmeans_lsh import nearest_centres
 from spark_resample.kernels.rows.arrays import Floats, Ints
@@ -18,8 +19,6 @@ from spark_resample.kernels.rows.draws import row_hash
 from spark_resample.kernels.rows.points import Points
 
 _SAMPLE_ROWS = 30_000
-_MAX_STEPS = 20
-_TOLERANCE = 1e-3  # a step that lowers the inertia by a smaller share is the last
 _GRID = 2.0**-16  # of a typical distance to the centre
 
 
@@ -42,13 +41,13 @@ def fit_kmeans(points: PointSet, metric: Metric, clusters: int, salt: int) -> Cl
     centres, inertia = _start(metric.flatten(sample, penalty), weights, clusters, salt)
     grid = max(np.sqrt(inertia / len(points)) * _GRID, np.abs(centres).max() * 2.0**-52, 1e-140)
     tasks = points.run.tasks_for(len(points.held) * centres.size)
-    for step in range(1, _MAX_STEPS + 1):
+    for step in range(1, MAX_STEPS + 1):
         summed = partial(_sums, metric, penalty, centres, grid)
         sums = points.stream(tasks).map(summed).measuring().reduce(operator.add, 4 * centres.nbytes)
         centres, gain = sums.step(centres, grid)
-        if gain <= _TOLERANCE * inertia:
+        if gain <= TOLERANCE * inertia:
             return Clustering(metric, penalty, centres, step, converged=True)
-    return Clustering(metric, penalty, centres, _MAX_STEPS)
+    return Clustering(metric, penalty, centres, MAX_STEPS)
 
 
 def _sums(metric: Metric, penalty: float, centres: Floats, grid: float, points: Points) -> Sums:

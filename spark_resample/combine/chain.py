@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -12,7 +11,7 @@ from pyspark.sql.types import StructType
 
 from spark_resample.base.arguments import Argument, UnfitError, as_list
 from spark_resample.base.report import Report
-from spark_resample.base.sampler import Sampler, TableSampler
+from spark_resample.base.sampler import Plan, Sampler, TableSampler
 from spark_resample.errors import ResampleError
 from spark_resample.frames.output.delivery import Delivery
 from spark_resample.frames.platform.session import is_case_sensitive
@@ -70,6 +69,9 @@ class Chain(Sampler):
             raise ResampleError('One step has emit="added" and another emit="removed". A chain gives only one of them.')
         return asked.pop() if asked else "all"
 
+    def _blank_report(self) -> Report:
+        return Report(type(self).__name__, {}, {}, {}, steps=[step._blank_report() for step in self._steps()])
+
     def _column_requests(self) -> list[ColumnRequest]:
         return [request for step in self._steps() for request in step._column_requests()]
 
@@ -97,7 +99,7 @@ class Chain(Sampler):
             raise ResampleError(f"The steps have the labels {sorted(labels)}. Give every step the same label_col.")
 
     def _run(
-        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, first_input: DataFrame | None = None
+        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, key_holders: Sequence[DataFrame] = ()
     ) -> tuple[Delivery, Report]:
         self._check_columns(df)
         reports: list[Report] = []
@@ -105,23 +107,21 @@ class Chain(Sampler):
         for step in self._steps(df.columns):
             if reports and reports[-1].after != reports[-1].before:
                 df = keep_between_steps(df, step, staged)
-            delivery, report = step._run(df, staged, ids_may_be_null, given if reports else None)
+            # A key that an earlier step removed is still the user's.
+            delivery, report = step._run(df, staged, ids_may_be_null, [*key_holders, given] if reports else key_holders)
             df = delivery.rows
             deliveries.append(delivery)
             ids_may_be_null = ids_may_be_null or step._adds_rows
             reports.append(report)
         return after(deliveries), Report.of_steps(type(self).__name__, {}, reports)
 
-    def _plan(self, df: DataFrame) -> Report:
+    def _plan(self, df: DataFrame) -> Plan:
         self._check_columns(df)
         first, *rest = self._steps(df.columns)
-        reports = [first._plan(df)]
+        plans = [first._plan(df)]
         for step in rest:
-            report = step._plan_after(reports[-1])
-            if step._skips_invalid and not first._skips_invalid:
-                report = replace(report, after=dict.fromkeys(report.after))
-            reports.append(report)
-        return Report.of_steps(type(self).__name__, {}, reports)
+            plans.append(step._plan_after(plans[-1], is_foreseeable=first._skips_invalid or not step._skips_invalid))
+        return Plan(Report.of_steps(type(self).__name__, {}, [plan.report for plan in plans]), plans[-1].after)
 
 
 def after(steps: Sequence[Delivery]) -> Delivery:

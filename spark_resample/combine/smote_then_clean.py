@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import ClassVar
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_resample.base.report import Report
-from spark_resample.base.sampler import NOTHING_TO_DO
+from spark_resample.base.strategy import UNKNOWN, Targets
 from spark_resample.combine.chain import after, keep_between_steps
 from spark_resample.frames.output.delivery import Delivery
+from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.over.smote import SMOTE
 from spark_resample.under.edited_nearest_neighbours import EditedNearestNeighbours
 from spark_resample.under.tomek_links import TomekLinks
@@ -26,33 +29,23 @@ class _CleanedSMOTE(SMOTE):
         return True
 
     def _run(
-        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, first_input: DataFrame | None = None
+        self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, key_holders: Sequence[DataFrame] = ()
     ) -> tuple[Delivery, Report]:
-        step, grown = super()._run(df, staged, ids_may_be_null, first_input)
-        if not _has_grown(grown):
+        step, grown, groups = self._run_alone(df, staged, ids_may_be_null, key_holders)
+        if not len(groups):
             return step, grown
         takes = inspect.signature(self._cleaner).parameters
         shared = {name: value for name, value in self._arguments().items() if name in takes}
         shared["sampling_strategy"] = "all"
         cleaner = self._cleaner(**shared)
+        cleaner._only_groups = groups
         last, cleaned = cleaner._run(keep_between_steps(step.rows, cleaner, staged), staged, ids_may_be_null=True)
         return after([step, last]), Report.of_steps(
             grown.sampler, grown.parameters, [replace(grown, sampler="SMOTE"), cleaned]
         )
 
-    def _plan(self, df: DataFrame) -> Report:
-        return _cleaned(super()._plan(df))
-
-    def _plan_after(self, earlier: Report) -> Report:
-        return _cleaned(super()._plan_after(earlier))
-
-
-def _has_grown(report: Report) -> bool:
-    return NOTHING_TO_DO not in report.warnings
-
-
-def _cleaned(plan: Report) -> Report:
-    return replace(plan, after=dict.fromkeys(plan.after)) if _has_grown(plan) else plan
+    def _planned(self, targets: Targets) -> Ints:
+        return np.where(targets.chosen.any(axis=1, keepdims=True) & (targets.final > 0), UNKNOWN, targets.final)
 
 
 class SMOTETomek(_CleanedSMOTE):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from uuid import uuid4
 
+import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
@@ -52,10 +53,11 @@ def _stratified(table: Table, folds: int) -> DataFrame:
         if count < folds:
             raise ResampleError(f"Class {label!r} has {count} rows, too few for {folds} folds. Lower n_folds.")
     rows, salt, ends = table.keyed(table.classes), table.salt("folds"), folds - 1
-    # One group for each class and each boundary between two folds.
-    keys = rows.selectExpr("key", f"explode(sequence(cls * {ends}, cls * {ends} + {ends - 1})) grp")
-    wanted = {c * ends + end: (n, n * (end + 1) // folds) for c, n in enumerate(table.counts) for end in range(ends)}
-    cutoff = sql.by_group(find_cutoffs(keys, wanted, salt), f"cls * {ends} + boundary")
+    # One contest for each class and each boundary between two folds.
+    keys = rows.selectExpr("key", f"explode(sequence(cls * {ends}, cls * {ends} + {ends - 1})) contest")
+    sizes = np.repeat(table.counts, ends)
+    cutoffs = find_cutoffs(table, keys, sizes, sizes * (np.arange(len(sizes)) % ends + 1) // folds, salt)
+    cutoff = sql.by_number(dict(enumerate(cutoffs.tolist())), f"cls * {ends} + boundary")
     passed = f"filter(sequence(0, {ends - 1}), boundary -> {sql.draw_of('key', salt)} > {cutoff})"
     return rows.selectExpr("*", f"size({passed}) fold")
 

@@ -86,7 +86,7 @@ def _factors(report: Report, labels: Any) -> list[float]:
         labels = range(int(max(known)) + 1)
     if (listed := as_list(labels)) is None:
         raise ResampleError(f"labels must be a list with the class of each position, not {labels!r}.")
-    classes, positions = Classes(known, before, before, 0), {}
+    classes, positions = Classes.counted(known, [before]), {}
     for position, label in enumerate(listed):
         with suppress(ResampleError):
             positions[classes.index(label)] = position

@@ -21,8 +21,8 @@ from spark_resample.kernels.hashing.cell_tree import Trunk, affordable, calibrat
 from spark_resample.kernels.hashing.kmeans_lsh import SAMPLE_ROWS_PER_CELL, calibrate_kmeans, cells_for
 from spark_resample.kernels.hashing.projection_lsh import calibrate_projection
 from spark_resample.kernels.hashing.reduction import Reduction
-from spark_resample.kernels.hashing.router import Calibrated, Hasher, OneCell, Router, Trial
-from spark_resample.kernels.rows.arrays import Ints, Mask
+from spark_resample.kernels.hashing.router import Calibrated, Hasher, Router, Sides, Trial
+from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, by_value, sums_by
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.neighborhoods import Neighborhoods, Pool, used_rows
 from spark_resample.neighbors.options import LSH
@@ -34,6 +34,7 @@ _FEWEST_TRIAL_QUERIES = 32
 # Up to here, exact search is done before LSH could be calibrated.
 _EXACT_PAIRS = 1_000_000_000
 _EXACT_QUERIES = 1_500
+_EXACT_GROUP_ROWS = 8_000  # with no more in its pool, a hash would save a group's queries next to nothing
 _GUESSED_QUERIES = 250_000  # more are seldom copied to the pool, and then a guess spares no scan
 _TREE_GAIN = 2  # a tree takes one more scan, which so many times the cells repay
 
@@ -49,12 +50,22 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class _Side:
+    """One that may be hashed."""
+
+    queries: int
+    pool: int
+    query_sample: Points
+    pool_sample: Points
+
+
+@dataclass(frozen=True)
 class Calibration:
     """Nothing here depends on where the points are, so every route gets the same setting."""
 
     queries: PointSet
     pool: PointSet
-    within_class: bool
+    sides: Sides
     k: int
     metric: Metric
     method: str | LSH
@@ -64,11 +75,16 @@ class Calibration:
     def exact(self) -> Setting:
         return self._setting({})
 
+    @property
+    def trial_effort(self) -> float:
+        """The distances that a trial query takes."""
+        return float(self._pool_rows[self.sides.of(self.trial_queries.held)].mean())
+
     @cached_property
     def trial_queries(self) -> PointSet:
-        room = limits.SAMPLE_BYTES // (len(self._sides) * (self.k + 1) * self.queries.shape.bytes)
+        room = limits.SAMPLE_BYTES // (len(self._hashable) * (self.k + 1) * self.queries.shape.bytes)
         count = max(min(_TRIAL_QUERIES, room), _FEWEST_TRIAL_QUERIES)
-        chosen = [self._distinct(queries.sample.uniform)[:count] for queries, _ in self._sides.values()]
+        chosen = [self._distinct(own.query_sample)[:count] for own in self._hashable.values()]
         return self.queries.holding(Points.join(chosen).in_key_order())
 
     def guess(self) -> Setting | None:
@@ -77,9 +93,11 @@ class Calibration:
         A sample's nearest rows are farther than the pool's, so the guess errs on the safe side.
         """
         queries, pool = len(self.queries), len(self.pool)
-        is_cheap = sum(self._pairs.values()) <= _EXACT_PAIRS or queries <= _EXACT_QUERIES
-        trial_bytes = min(len(self._sides) * _FEWEST_TRIAL_QUERIES * (self.k + 1), pool) * self.pool.shape.bytes
-        if self.method == "exact" or (self.method == "auto" and is_cheap) or trial_bytes > limits.TRIAL_BYTES:
+        is_cheap = self._pairs.sum() <= _EXACT_PAIRS or queries <= _EXACT_QUERIES
+        if self.method == "exact" or (self.method == "auto" and is_cheap) or not self._hashable:
+            return self.exact
+        trial_rows = min(len(self._hashable) * _FEWEST_TRIAL_QUERIES * (self.k + 1), pool)
+        if trial_rows * self.pool.shape.bytes > limits.TRIAL_BYTES:
             return self.exact
         if queries > min(pool / 2, _GUESSED_QUERIES) or self._leaves:
             return None
@@ -103,20 +121,49 @@ class Calibration:
         return self.method if isinstance(self.method, LSH) else LSH()
 
     @cached_property
-    def _sides(self) -> dict[int, tuple[PointSet, PointSet]]:
-        """The queries and the pool of each class, or of `ANY_CLASS`."""
-        if not self.within_class:
-            return {Router.ANY_CLASS: (self.queries, self.pool)}
-        return {c: (self.queries.of_classes([c]), self.pool.of_classes([c])) for c in sorted(self.queries.sizes)}
+    def _query_rows(self) -> Ints:
+        """By side."""
+        return sums_by(self.sides.of(self.queries.histogram), self.queries.histogram.rows, len(self.sides))
 
-    @property
-    def _pairs(self) -> dict[int, int]:
-        return {side: len(queries) * len(pool) for side, (queries, pool) in self._sides.items()}
+    @cached_property
+    def _pool_rows(self) -> Ints:
+        return sums_by(self.sides.of(self.pool.histogram), self.pool.histogram.rows, len(self.sides))
+
+    @cached_property
+    def _pairs(self) -> Floats:
+        return self._query_rows * self._pool_rows.astype(float)
+
+    @cached_property
+    def _large(self) -> list[int]:
+        """The sides whose sizes would repay a hash."""
+        is_large, is_grouped = self._query_rows > 0, self.sides.groups > 1
+        if is_grouped and self.method == "auto":
+            is_large = (self._query_rows > _EXACT_QUERIES) & (self._pool_rows > _EXACT_GROUP_ROWS)
+        large = np.flatnonzero(is_large & (self._pool_rows > 2 * self.k * is_grouped))
+        return sorted(large[np.argsort(-self._pairs[large], kind="stable")[: limits.HASHED_SIDES]].tolist())
+
+    @cached_property
+    def _hashable(self) -> dict[int, _Side]:
+        """The large sides; of many, those with enough sampled queries to measure their recall."""
+        if not self._large:
+            return {}
+        asking, drawn, hashable = self._sampled(self.queries), self._sampled(self.pool), {}
+        for side in self._large:
+            own = _Side(int(self._query_rows[side]), int(self._pool_rows[side]), asking[side], drawn[side])
+            if self.sides.groups == 1 or len(own.query_sample) >= min(_FEWEST_TRIAL_QUERIES, own.queries):
+                hashable[side] = own
+        return hashable
+
+    def _sampled(self, points: PointSet) -> dict[int, Points]:
+        """A uniform sample of each large side."""
+        sample = points.sample.by_class if self.sides.classes > 1 else points.sample.uniform
+        rows = dict(by_value(self.sides.of(sample)))
+        return {side: sample[rows.get(side, slice(0))] for side in self._large}
 
     @cached_property
     def _samples(self) -> dict[int, Points]:
         """Of the pools that can be hashed."""
-        samples = {side: self._distinct(pool.sample.uniform) for side, (_, pool) in self._sides.items()}
+        samples = {side: self._distinct(own.pool_sample) for side, own in self._hashable.items()}
         return {side: sample for side, sample in samples.items() if len(sample) > 2 * self.k}
 
     @cached_property
@@ -124,9 +171,9 @@ class Calibration:
         """The cells of the sides that need far more than their samples can tell apart."""
         needy = {}
         for side in self._samples if self._lsh.family == "kmeans" else ():
-            queries, pool = self._sides[side]
-            cells, sampled = cells_for(len(queries), len(pool)), len(pool.sample.uniform)
-            if sampled < len(pool) and cells * SAMPLE_ROWS_PER_CELL > _TREE_GAIN * sampled:
+            own = self._hashable[side]
+            cells, sampled = cells_for(own.queries, own.pool), len(own.pool_sample)
+            if sampled < own.pool and cells * SAMPLE_ROWS_PER_CELL > _TREE_GAIN * sampled:
                 needy[side] = cells
         return needy
 
@@ -135,10 +182,8 @@ class Calibration:
 
     def _asked(self) -> Iterator[tuple[int, Mask]]:
         """Each side that can be hashed, with its rows of the trial queries."""
-        labels = self.trial_queries.held.label
-        for side in self._samples:
-            if (rows := (labels == side) | (side == Router.ANY_CLASS)).any():
-                yield side, rows
+        sides = self.sides.of(self.trial_queries.held)
+        return ((side, rows) for side in self._samples if (rows := sides == side).any())
 
     def _trials(self, truth: Neighborhoods) -> Iterator[tuple[int, Trial]]:
         for side, rows in self._asked():
@@ -150,7 +195,7 @@ class Calibration:
 
     def _trial_in_sample(self, side: int, rows: Mask) -> Trial:
         queries, router, sample = self.trial_queries.held[rows], self.exact.router, self._samples[side]
-        k = math.ceil(self.k * len(sample) / len(self._sides[side][1]))
+        k = math.ceil(self.k * len(sample) / self._hashable[side].pool)
         pool = Pool.of(self.metric, sample, router.pool_cells(sample), k + 1)
         return self._trial(side, pool.search(queries, router.query_cells(queries)), np.arange(self.k) * k // self.k)
 
@@ -158,15 +203,19 @@ class Calibration:
         """Each query seeks these ranks among its neighbours that aren't copies of it, over again if they run out."""
         copies = (hoods.distance[:, :-1] == 0).sum(axis=1, keepdims=True)
         sought = np.take_along_axis(hoods.index, copies + ranks % (hoods.index.shape[1] - copies), axis=1)
-        (queries, pool), (near, index) = self._sides[side], used_rows(hoods.pool, sought)
+        sizes, (near, index) = self._hashable[side], used_rows(hoods.pool, sought)
         drawn, asking, found = (
-            self.metric.flatten(own, self._penalty(side)) for own in (self._samples[side], hoods.queries, near)
+            self.metric.flatten(own, self._penalties[side]) for own in (self._samples[side], hoods.queries, near)
         )
-        return Trial(drawn, len(pool), len(queries), asking, found, index, self._lsh.target_recall, self.salt)
+        return Trial(drawn, sizes.pool, sizes.queries, asking, found, index, self._lsh.target_recall, self.salt)
 
-    def _penalty(self, side: int) -> float:
-        sizes = self._sides[side][0].sizes
-        return float(np.average(self.metric.penalties[list(sizes)], weights=list(sizes.values())))
+    @cached_property
+    def _penalties(self) -> dict[int, float]:
+        """What a category that differs adds to a distance, for the mean query of each large side."""
+        sizes, by_class = self.queries.sizes, self.metric.penalties
+        mean = float(np.average(by_class[list(sizes)], weights=list(sizes.values())))
+        classes = self.sides.classes
+        return {side: float(by_class[side % classes]) if classes > 1 else mean for side in self._large}
 
     def _fitted(self, trials: Mapping[int, Trial]) -> Setting:
         hashed = {side: _FAMILIES[self._lsh.family](trial) for side, trial in trials.items()}
@@ -193,18 +242,20 @@ class Calibration:
                 yield side, option
 
     def _setting(self, hashed: Mapping[int, Calibrated]) -> Setting:
-        chosen = {side: hashed.get(side, Calibrated(OneCell(), 1.0, 1.0, pairs)) for side, pairs in self._pairs.items()}
-        hashers = {side: option.hasher for side, option in chosen.items()}
-        router = Router(self.metric, hashers, {side: self._penalty(side) for side in self._sides})
-        weights = [len(queries) for queries, _ in self._sides.values()]
-        recall, scanned = np.average([(own.recall, own.scanned) for own in chosen.values()], 0, weights).tolist()
+        hashers, queries = {side: option.hasher for side, option in hashed.items()}, self._query_rows
+        router = Router.of(self.metric, self.sides, queries > 0, hashers, self._penalties)
+        recalls, shares, costs = np.ones(len(queries)), np.ones(len(queries)), self._pairs.copy()
+        for side, option in hashed.items():
+            recalls[side], shares[side], costs[side] = option.recall, option.scanned, option.cost
+        recall = float(np.average(recalls, weights=queries))
+        scanned = float(np.average(shares, weights=queries))
         outcome = {
             "method": f"lsh-{self._lsh.family}" if hashed else "exact",
             "recall": round(recall, 4),
             "scanned": float(f"{scanned:.4g}"),
             "cells": router.cells,
         }
-        return Setting(router, hashed, sum(option.cost for option in chosen.values()) / sum(weights), outcome)
+        return Setting(router, hashed, float(costs.sum() / queries.sum()), outcome)
 
 
 def _met(hasher: Hasher, trial: Trial) -> Mask:

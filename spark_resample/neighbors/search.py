@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from spark_resample import limits
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.dealing import gather_distinct
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream
 from spark_resample.kernels.distance.metric import Metric
+from spark_resample.kernels.hashing.router import Sides
+from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.neighbors.calibration import Calibration, Setting
 from spark_resample.neighbors.copied import search_copied, worker_bytes
@@ -35,7 +39,7 @@ class NeighborSearch:
         with_features: bool = False,
         keep: bool = False,
     ) -> Stream[Neighborhoods]:
-        """Each query's k nearest rows of the pool, by (distance, key), never the query itself.
+        """Each query's k nearest rows of the pool in its group, by (distance, key), never the query itself.
 
         `within_class` looks only among rows of the query's class. Without `with_features`, the
         neighbours may come as keys and classes alone. `keep` is for a stream that will be read
@@ -43,7 +47,8 @@ class NeighborSearch:
         """
         run = self.table.run
         pool = pool.of_classes(queries.sizes) if within_class else pool
-        calibration = Calibration(queries, pool, within_class, k, self.metric, self.method, self.table.salt(purpose))
+        sides = Sides(len(self.table.groups), len(self.table.classes) if within_class else 1)
+        calibration = Calibration(queries, pool, sides, k, self.metric, self.method, self.table.salt(purpose))
         queries_fit = queries.bytes + answer_bytes(queries, k, with_features) <= run.copy_bytes
         with run.journal.stage(f"finding {purpose}"):
             if pool.parts and queries_fit:
@@ -61,13 +66,15 @@ class NeighborSearch:
         run.journal.searches.append({**sizes, **setting.outcome, "route": route})
         return hoods
 
-    def union_of_nearest(self, queries: PointSet, pool: PointSet, k: int, purpose: str) -> PointSet:
-        """The pool rows that are among any query's k nearest."""
+    def union_of_nearest(self, queries: PointSet, pool: PointSet, k: int | Ints, purpose: str) -> PointSet:
+        """The pool rows that are among any query's k nearest. Each group may have a k of its own."""
         if not queries or not pool:
             return pool.of_classes(())
-        hoods = self.nearest(queries, pool, k, purpose, with_features=True)
+        by_group, most = np.broadcast_to(k, len(self.table.groups)), int(np.max(k))
+        hoods = self.nearest(queries, pool, most, purpose, with_features=True)
+        named = hoods.map(lambda block: block.neighbors(np.arange(most) < by_group[block.queries.group, None]))
         with self.table.journal.stage(f"finding {purpose}"):
-            return gather_distinct(hoods.map(Neighborhoods.neighbors), pool.shape, len(queries) * k, len(pool))
+            return gather_distinct(named, pool.shape, len(queries) * most, len(pool))
 
 
 def _calibrated(pool: PointSet, calibration: Calibration) -> Setting:
@@ -100,5 +107,4 @@ def _swept(
 
 
 def _trial(calibration: Calibration) -> Question:
-    exact = calibration.exact
-    return Question(calibration.trial_queries, exact.router, exact.effort, with_features=True)
+    return Question(calibration.trial_queries, calibration.exact.router, calibration.trial_effort, with_features=True)

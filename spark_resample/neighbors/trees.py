@@ -13,19 +13,22 @@ from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.hashing.cell_tree import CellTree, Leaves, Trunk
 from spark_resample.kernels.hashing.kmeans_lsh import nearest_centres
 from spark_resample.kernels.hashing.router import Router
-from spark_resample.kernels.rows.arrays import Floats, Ints, groups
+from spark_resample.kernels.rows.arrays import Floats, Ints, by_value
 from spark_resample.kernels.rows.draws import draw, row_hash, uniform
 from spark_resample.kernels.rows.points import Points, RowShape
+from spark_resample.kernels.rows.samples import is_drawn
 
 
 def grow_trees(
     pool: PointSet, router: Router, trunks: Mapping[int, Trunk], fractions: Mapping[int, float], salt: int
 ) -> Iterator[tuple[int, CellTree, Floats]]:
     """Each side's tree, with the distinct pool rows in each leaf. `router` only has to flatten the points."""
-    by_class = {c: fractions[side] for side in trunks for c in pool.sizes if side in (c, Router.ANY_CLASS)}
-    grower, drawn = _Grower(router, trunks, salt), pool.of_classes(by_class).drawn(by_class)
-    shape = RowShape(next(iter(trunks.values())).branches.shape[1])
-    rows = round(sum(pool.sizes[label] * fraction for label, fraction in by_class.items()))
+    by_side, levels = np.zeros(len(router.sides)), pool.histogram
+    by_side[list(fractions)] = list(fractions.values())
+    by_level = by_side[router.sides.of(levels)]
+    by_class = {label: most for label, at in by_value(levels.label) if (most := float(by_level[at].max()))}
+    grower, drawn = _Grower(router, trunks, fractions, salt), pool.of_classes(by_class).drawn(by_class)
+    shape, rows = RowShape(next(iter(trunks.values())).branches.shape[1]), round(float(by_level @ levels.rows))
     placed = drawn.flat_map(grower.place)
     if placed.is_local:
         hands = deal(placed, shape, rows)
@@ -48,18 +51,20 @@ class _Grower:
 
     router: Router
     trunks: Mapping[int, Trunk]
+    fractions: Mapping[int, float]
     salt: int
 
     def place(self, points: Points) -> Iterator[Points]:
-        for side, trunk in self.trunks.items():
-            for _, flat in self.router.flattened(points, side, trunk.reduction):
-                x = flat + 0.0  # so that -0.0 has the hash of 0.0
-                rows = Points.of(draw(row_hash(x), self.salt), np.full(len(x), side), x).distinct()
-                branch = nearest_centres(rows.x, trunk.branches)[:, 0]
-                yield rows.scored(branch).where(uniform(rows.key, 0) < trunk.wanted[branch])
+        points = points.where(is_drawn(points, self.fractions, self.router.sides.of(points)))
+        reductions = {side: trunk.reduction for side, trunk in self.trunks.items()}
+        for side, _, flat in self.router.flattened(points, reductions):
+            x, trunk = flat + 0.0, self.trunks[side]  # so that -0.0 has the hash of 0.0
+            rows = Points.of(draw(row_hash(x), self.salt), np.full(len(x), side), x).distinct()
+            branch = nearest_centres(rows.x, trunk.branches)[:, 0]
+            yield rows.scored(branch).where(uniform(rows.key, 0) < trunk.wanted[branch])
 
     def fit(self, hands: Points) -> Iterator[tuple[tuple[int, int], Leaves]]:
-        for _, at in groups(np.unique(_branch_of(hands), return_inverse=True)[1]):
+        for _, at in by_value(np.unique(_branch_of(hands), return_inverse=True)[1]):
             rows = hands[at].distinct()
             side, branch = int(rows.label[0]), int(rows.score[0])
             yield (side, branch), Leaves.fit(rows.x, self.trunks[side].branches[branch], self.salt)

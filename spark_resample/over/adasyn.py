@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -10,7 +10,9 @@ from pyspark.sql import DataFrame
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
-from spark_resample.kernels.generation.quotas import Shares
+from spark_resample.kernels.generation.quotas import Quotas
+from spark_resample.kernels.rows.arrays import Ints, by_value, sums_by
+from spark_resample.kernels.rows.histogram import Histogram
 from spark_resample.over.base import Interpolator, Oversampling
 
 
@@ -44,19 +46,21 @@ class ADASYN(Interpolator):
         k = self._get(self.n_neighbors)
         scored = job.score(k, lambda hoods: hoods.strangers.sum(axis=1))
         seeds = scored.of_scores(range(1, k + 1))
-        job.table.journal.details["quotas"] = job.table.by_label(
-            (label, _spread(scored.histogram(label), job.needed[label])) for label in seeds.sizes
-        )
-        if seeds:
-            yield job.smote(seeds, k, by_score=True)
-        yield from job.fall_back(seeds.sizes, k, "no row with a neighbour of another class")
+        served = job.served_by(seeds)
+        job.table.journal.details["quotas"] = job.table.by_label(_spreads(scored.histogram, served.needed))
+        yield from served.smote(seeds, k, by_score=True)
+        yield from job.fall_back(served.needed, k, "no row with a neighbour of another class")
 
 
-def _spread(rows_by_weight: Mapping[int, int], total: int) -> dict[str, Any]:
-    shares = Shares.of(rows_by_weight, total)
-    return {
-        "min": min(shares.base.values()),
-        "mean": total / sum(rows_by_weight.values()),
-        "max": max(base + (weight in shares.tied) for weight, base in shares.base.items()),
-        "rows_by_other_neighbors": [rows_by_weight.get(weight, 0) for weight in range(max(rows_by_weight) + 1)],
-    }
+def _spreads(scored: Histogram, needed: Ints) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each class's figures for the report."""
+    scored = scored[needed[scored.group, scored.label] > 0]
+    _, shares = Quotas.undecided(scored, needed, by_score=True, salt=0)
+    for label, at in by_value(scored.label):
+        figures = {
+            "min": int(shares.base[at].min()),
+            "mean": float(needed[:, label].sum() / scored.rows[at].sum()),
+            "max": int((shares.base + shares.is_tied)[at].max()),
+            "rows_by_other_neighbors": sums_by(scored.score[at], scored.rows[at], 0).tolist(),
+        }
+        yield label, figures

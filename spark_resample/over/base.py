@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
-from spark_resample.base.sampler import ReachesCounts, Targets, UsesNeighbors
-from spark_resample.base.strategy import Classes
+from spark_resample.base.sampler import ReachesCounts, UsesNeighbors
+from spark_resample.base.strategy import Classes, Targets
 from spark_resample.errors import ResampleError
 from spark_resample.frames.output.delivery import Delivery, deliver
 from spark_resample.frames.output.new_ids import NewIds
@@ -25,7 +26,7 @@ from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.generation.interpolation import lots_of
 from spark_resample.kernels.generation.partners import Nearest
-from spark_resample.kernels.generation.quotas import Quotas, Shares
+from spark_resample.kernels.generation.quotas import Quotas
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.neighbors.search import NeighborSearch
@@ -55,7 +56,7 @@ class OverSampler(ReachesCounts):
     def _adds_rows(self) -> bool:
         return True
 
-    def _targets(self, classes: Classes) -> dict[int, int]:
+    def _targets(self, classes: Classes) -> Targets:
         return classes.grown(self._get(self.sampling_strategy), self._get(self.sampling_rate))
 
 
@@ -68,24 +69,29 @@ class Interpolator(OverSampler, UsesNeighbors):
     @abstractmethod
     def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]: ...
 
-    def _foresee(self, classes: Classes, targets: Mapping[int, int]) -> dict[str, int]:
-        for label in targets:
+    def _too_small(self, classes: Classes) -> tuple[Mask, str]:
+        if self._get(self.small_groups) == "repeat":
+            return classes.valid_strata < 1, "there is no usable row to repeat"
+        return classes.valid_strata < 2, "a new row needs two to lie between"
+
+    def _foresee(self, classes: Classes, targets: Targets) -> dict[str, int]:
+        for label in () if classes.is_grouped else targets.classes:
             _check_seeds(classes.labels[label], classes.counts[label], "row")
-            _check_seeds(classes.labels[label], classes.valid_counts[label], "row with valid features")
+            _check_seeds(classes.labels[label], int(classes.valid_strata[0, label]), "row with valid features")
         return {}
 
     def _needs(self, classes: Classes, targets: Targets) -> Needs:
-        return Needs(range(len(classes.labels)) if self._looks_at_other_classes else list(targets), list(targets))
+        return Needs(range(len(classes.labels)) if self._looks_at_other_classes else targets.classes, targets.classes)
 
-    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[Delivery, Mapping[int, int]]:
+    def _resample(self, table: Table, targets: Targets) -> tuple[Delivery, Ints]:
         points = table.points(self._needs(Classes.of(table), targets).searched)
-        needed = {label: target - table.counts[label] for label, target in targets.items()}
-        ids = NewIds.of(table, sum(needed.values()))
+        needed = targets.final - table.strata
+        ids = NewIds.of(table, int(needed.sum()))
         with table.journal.stage("reading the features"):
-            points = points.staged(targets)
+            points = points.staged(targets.classes)
         job = Oversampling(table, needed, points, self._search(table, points), ids)
         new = list(self._new_rows(job))
-        return deliver(table, table.rows, new), targets
+        return deliver(table, table.rows, new), targets.final
 
 
 def _check_seeds(label: object, count: int, noun: str) -> None:
@@ -101,15 +107,20 @@ class Oversampling:
     """The steps that the interpolating samplers are written in."""
 
     table: Table
-    needed: Mapping[int, int]  # new rows by class
+    needed: Ints  # new rows by group and class
     points: PointSet
     search: NeighborSearch
     ids: NewIds | None
 
+    @property
+    def classes(self) -> list[int]:
+        """Those that grow."""
+        return np.flatnonzero(self.needed.any(axis=0)).tolist()
+
     @cached_property
     def minority(self) -> PointSet:
         """The valid rows of the classes that grow."""
-        return self.points.of_classes(self.needed)
+        return self.points.of_classes(self.classes)
 
     def score(self, k: int, score_of: Callable[[Neighborhoods], Ints | Mask]) -> PointSet:
         """The minority rows, each with a score that follows from its k nearest in the whole table."""
@@ -117,44 +128,54 @@ class Oversampling:
         with self.table.journal.stage("finding the class border"):
             return self.minority.derive(hoods.map(lambda block: block.queries.scored(score_of(block))))
 
-    def fall_back(self, served: Collection[int], k: int, reason: str) -> Iterator[DataFrame]:
-        """Plain SMOTE for the classes in which no row qualified as a seed."""
-        unserved = [label for label in self.needed if label not in served]
-        for label in unserved:
-            self.table.journal.warn(f"Class {self.table.labels[label]!r} has {reason}, so plain SMOTE was used.")
-        if unserved:
-            yield self.smote(self.points.of_classes(unserved), k)
+    def served_by(self, seeds: PointSet, fewest: int = 1) -> Oversampling:
+        """The part of the job that is in the strata with so many of these seeds."""
+        return replace(self, needed=self.needed * (self.table.strata_of(seeds) >= fewest))
 
-    def smote(self, seeds: PointSet, k: int, by_score: bool = False) -> DataFrame:
+    def fall_back(self, served: Ints, k: int, reason: str) -> Iterator[DataFrame]:
+        """Plain SMOTE for the strata in which no row qualified as a seed. `served` has the others' new rows."""
+        rest, table = replace(self, needed=self.needed - served), self.table
+        for label in rest.classes:
+            where = table.groups.some((rest.needed[:, label] > 0).sum())
+            table.journal.warn(f"Class {table.labels[label]!r} has {reason}{where}, so plain SMOTE was used.")
+        yield from rest.smote(rest.minority, k)
+
+    def smote(self, seeds: PointSet, k: int, by_score: bool = False) -> Iterator[DataFrame]:
         """New rows between the seeds and their k nearest of the same class."""
-        for label in seeds.sizes:
-            if (rows := self.points.sizes[label]) <= k:
-                self.table.journal.warn(
-                    f"Class {self.table.labels[label]!r} has only {rows} usable rows, so each has "
-                    f"{rows - 1} neighbours instead of {k}."
+        table = self.table
+        for label in self.classes:
+            sizes, name = table.valid_strata[self.needed[:, label] > 0, label], table.labels[label]
+            if sizes.min() <= k:
+                table.journal.warn(
+                    f"Class {name!r} has at most {k} usable rows{table.groups.some((sizes <= k).sum())}, so those "
+                    f"have fewer than {k} neighbours."
+                    if table.is_grouped
+                    else f"Class {name!r} has only {sizes[0]} usable rows, so each has {sizes[0] - 1} neighbours "
+                    f"instead of {k}."
                 )
-        return self.towards_nearest(seeds, self.minority, k, within_class=True, by_score=by_score)
+        yield from self.towards_nearest(seeds, self.minority, k, within_class=True, by_score=by_score)
 
     def towards_nearest(
         self, seeds: PointSet, pool: PointSet, k: int, *, within_class: bool, by_score: bool = False, reach: float = 1.0
-    ) -> DataFrame:
+    ) -> Iterator[DataFrame]:
+        if not (new_rows := int(self.needed.sum())):
+            return
+        seeds = seeds.of_classes(self.classes)
         quotas, metric = self.quotas(seeds, by_score), self.search.metric
-        new_rows = sum(self.needed[label] for label in seeds.sizes)
         synthesis = Synthesis(self.table, seeds, quotas, self.ids, list((seeds if within_class else pool).sizes), reach)
-        if 2 * new_rows < len(seeds):
+        if 2 * (busy := int(np.minimum(self.needed, self.table.strata_of(seeds)).sum())) < len(seeds):
             with self.table.journal.stage("choosing the seeds"):
-                seeds = seeds.where(lambda rows: quotas.of(rows) > 0, new_rows)
+                seeds = seeds.where(lambda rows: quotas.of(rows) > 0, busy)
         hoods = self.search.nearest(
             seeds, pool, k, "partners", within_class=within_class, with_features=True, keep=True
         )
         lots = hoods.flat_map(lambda block: lots_of(Nearest(block, metric), quotas.of(block.queries)))
-        return synthesis.rows(lots, new_rows, pairs=len(seeds) * k)
+        yield synthesis.rows(lots, new_rows, pairs=len(seeds) * k)
 
     def quotas(self, seeds: PointSet, by_score: bool = False) -> Quotas:
-        """Each class's new rows, shared exactly among its seeds: evenly, or in proportion to their scores."""
-        weights = {label: seeds.histogram(label) if by_score else {1: rows} for label, rows in seeds.sizes.items()}
-        shares = {label: Shares.of(own, self.needed[label]) for label, own in weights.items()}
-        undecided = Quotas(shares, {}, self.table.salt("quotas"), by_score)
-        contests = {label: (share.candidates, share.winners) for label, share in shares.items() if share.winners}
-        with self.table.journal.stage("choosing the seeds"):
-            return replace(undecided, cutoffs=find_point_cutoffs(seeds, undecided.contest_of, contests, undecided.salt))
+        """Each stratum's new rows, shared exactly among its seeds: evenly, or in proportion to their scores."""
+        table, salt = self.table, self.table.salt("quotas")
+        with table.journal.stage("choosing the seeds"):
+            quotas, shares = Quotas.undecided(seeds.histogram, self.needed, by_score, salt)
+            cutoffs = find_point_cutoffs(table, seeds, quotas.contest_of, shares.candidates, shares.winners, salt)
+        return replace(quotas, cutoffs=cutoffs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_resample import limits
@@ -15,7 +16,7 @@ from spark_resample.frames.transport.dealing import deal
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.generation.interpolation import Lot, lots_of
 from spark_resample.kernels.generation.partners import AnyOther
-from spark_resample.kernels.rows.arrays import Ints, groups
+from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.rows.draws import choice
 from spark_resample.kernels.rows.points import Points
 from spark_resample.over.base import Interpolator, Oversampling
@@ -69,39 +70,41 @@ class BNSMOTE(Interpolator):
     def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]:
         k1, k2 = self._get(self.k1), self._get(self.k2)
         clean = job.score(k1, lambda hoods: hoods.allies.sum(axis=1) > 0).of_scores([1])
-        sets, served = [], []
-        for label in job.needed:
-            k3 = self._get(self.k3) or default_k3(job.points.sizes[label])
+        sets, served = [], np.zeros_like(job.needed)
+        for label in job.classes:
+            sizes = job.table.valid_strata[:, label]
+            k3 = self._get(self.k3) or default_k3(sizes)
             majority = job.points.of_classes(set(job.table.classes) - {label})
             f = clean.of_classes([label])
             b = job.search.union_of_nearest(f, majority, k2, "the border rows B")
             h = job.search.union_of_nearest(b, f, k3, "the seed rows H")
-            is_capped = self._get(self.k3) is None and k3 < job.points.sizes[label] // 2
-            sets.append((label, {"F": len(f), "B": len(b), "H": len(h), "k3": k3, "k3_capped": is_capped}))
-            if len(h) >= 2:
-                served.append(label)
-                yield _between_any(job, h, label)
+            is_capped = self._get(self.k3) is None and bool((k3 < sizes // 2).any())
+            sets.append((label, {"F": len(f), "B": len(b), "H": len(h), "k3": int(np.max(k3)), "k3_capped": is_capped}))
+            if (part := job.served_by(h, fewest=2)).classes:
+                served += part.needed
+                yield _between_any(part, h, label, dealt_in_all=len(job.minority))
         job.table.journal.details["sets"] = job.table.by_label(sets)
         yield from job.fall_back(served, k1, "fewer than two rows in the seed set H")
 
 
-def default_k3(minority_rows: int) -> int:
-    return min(max(minority_rows // 2, 1), max(_K3_BUDGET // minority_rows, _SMALLEST_CAP))
+def default_k3(minority_rows: Ints) -> Ints:
+    """By group. They share one search, and so the cap."""
+    return np.clip(minority_rows // 2, 1, max(_K3_BUDGET // minority_rows.sum(), _SMALLEST_CAP))
 
 
-def _between_any(job: Oversampling, h: PointSet, label: int) -> DataFrame:
-    """H is dealt at random into hands that are cheap to move, so any row of a seed's hand is any row of H."""
-    quotas, salt = job.quotas(h), job.table.salt("hands")
-    hands = max(min(h.bytes // _HAND_BYTES, len(h) // _FEWEST_HAND_ROWS), 1)
+def _between_any(job: Oversampling, h: PointSet, label: int, dealt_in_all: int) -> DataFrame:
+    """H is dealt at random into hands that are cheap to move, so any row of a seed's hand is any row of its H."""
+    quotas, salt, sizes = job.quotas(h), job.table.salt("hands"), job.table.strata_of(h)[:, label]
+    hands = np.maximum(np.minimum(sizes * h.shape.bytes // _HAND_BYTES, sizes // _FEWEST_HAND_ROWS), 1)
+    firsts = np.cumsum(hands) - hands
 
     def hand_of(points: Points) -> Ints:
-        return choice(points.key, salt, hands)
+        return firsts[points.group] + choice(points.key, salt, hands[points.group])
 
     def lots(dealt: Points) -> Iterator[Lot]:
-        for _, rows in groups(hand_of(dealt)):
-            hand = dealt[rows].in_key_order()
-            yield from lots_of(AnyOther(hand, range(len(hand))), quotas.of(hand))
+        partners = AnyOther.of(dealt, hand_of(dealt))
+        return lots_of(partners, quotas.of(partners.seeds))
 
     # The result holds what every class has dealt, so all of them count against the copy bound.
-    dealt = deal(h.stream(), h.shape, len(job.minority), hand_of)
-    return Synthesis(job.table, h, quotas, job.ids, [label]).rows(dealt.flat_map(lots), job.needed[label], pairs=len(h))
+    dealt, new_rows = deal(h.stream(), h.shape, dealt_in_all, hand_of), int(job.needed.sum())
+    return Synthesis(job.table, h, quotas, job.ids, [label]).rows(dealt.flat_map(lots), new_rows, pairs=len(h))

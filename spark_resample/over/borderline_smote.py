@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_resample.base import arguments as check
@@ -13,6 +14,8 @@ from spark_resample.base.constructor import with_constructor
 from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.over.base import Interpolator, Oversampling
+
+_ZONES = ("safe", "danger", "noise")
 
 
 @with_constructor
@@ -50,20 +53,20 @@ class BorderlineSMOTE(Interpolator):
     )
 
     def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]:
-        k, m = self._get(self.k_neighbors), min(self._get(self.m_neighbors), len(job.points) - 1)
-        scored = job.score(self._get(self.m_neighbors), _strangers)
-        zones = {"safe": range((m + 1) // 2), "danger": range((m + 1) // 2, m), "noise": [m]}
+        k, scored = self._get(self.k_neighbors), job.score(self._get(self.m_neighbors), _zone)
         job.table.journal.details["border"] = job.table.by_label(
-            (label, {name: sum(scored.counts[label, n] for n in zone) for name, zone in zones.items()})
-            for label in job.needed
+            (label, {name: scored.counts[label, zone] for zone, name in enumerate(_ZONES)}) for label in job.classes
         )
-        danger = scored.of_scores(zones["danger"])
-        if danger and self._get(self.kind) == "borderline-1":
-            yield job.smote(danger, k)
-        elif danger:
-            yield job.towards_nearest(danger, job.points, k, within_class=False, reach=0.5)
-        yield from job.fall_back(danger.sizes, k, "no row in danger")
+        danger = scored.of_scores([_ZONES.index("danger")])
+        served = job.served_by(danger)
+        if self._get(self.kind) == "borderline-1":
+            yield from served.smote(danger, k)
+        else:
+            yield from served.towards_nearest(danger, job.points, k, within_class=False, reach=0.5)
+        yield from job.fall_back(served.needed, k, "no row in danger")
 
 
-def _strangers(hoods: Neighborhoods) -> Ints:
-    return hoods.strangers.sum(axis=1)
+def _zone(hoods: Neighborhoods) -> Ints:
+    """Each query's place in `_ZONES`."""
+    strangers, found = hoods.strangers.sum(axis=1), hoods.found.sum(axis=1)
+    return (2 * strangers >= found).astype(np.int64) + (strangers == found)

@@ -41,4 +41,4 @@ class SMOTE(Interpolator):
     _looks_at_other_classes = False
 
     def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]:
-        yield job.smote(job.minority, self._get(self.k_neighbors))
+        yield from job.smote(job.minority, self._get(self.k_neighbors))

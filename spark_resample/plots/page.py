@@ -6,16 +6,21 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
 from spark_resample.base.report import Report, Result
 from spark_resample.errors import ResampleError
 from spark_resample.plots.charts import class_counts, comparison, convergence, sampling_rates
+from spark_resample.plots.features import closeness, distributions
+from spark_resample.plots.inputs import emit_of
+from spark_resample.plots.likeness import Likeness, likenesses
 from spark_resample.plots.rows import projection
 
 log = logging.getLogger("spark_resample")
 
+_LISTED_FEATURES = 200
 _STYLE = (
     "body{font:15px/1.45 system-ui,sans-serif;max-width:72em;margin:2em auto;padding:0 1em}"
     "img{display:block;max-width:100%;margin:1.5em 0}table{border-collapse:collapse}"
@@ -23,20 +28,45 @@ _STYLE = (
 )
 
 
-def run_pictures(df: DataFrame, result: Result) -> dict[str, Any]:
-    """Those that need the rows, and so must be made before the result is released."""
+def about_rows(df: DataFrame, result: Result) -> str:
+    """The part of a run's page that needs the rows, and so must be made before the result is released."""
+    parts: list[str] = []
     try:
-        return {"Original, new and removed rows": projection(df, result)}
+        parts += map(_real_and_new, likenesses(df, result))
+        if emit_of(result.report) == "all":
+            parts.insert(0, _images({"Original, new and removed rows": projection(df, result)}))
     except ResampleError as reason:
-        log.warning("The report has no projection: %s", reason)
-        return {}
+        log.warning("The report lacks a picture: %s", reason)
+    return "".join(parts)
 
 
-def run_page(report: Report, row_pictures: Mapping[str, Any]) -> str:
-    pictures = {"Rows by class": class_counts(report), **row_pictures}
+def run_page(report: Report, about_rows: str = "") -> str:
+    pictures = {"Rows by class": class_counts(report)} if report.before else {}
     if any("votes" in step.details for step in report.steps or [report]):
         pictures["The colonies' convergence"] = convergence(report)
-    return _page(report.sampler, report._repr_html_(), pictures)
+    status = f'<meta name="status" content="{report.job["status"]}">' if report.job else ""
+    return _page(report.sampler, report._repr_html_() + _images(pictures) + about_rows, status)
+
+
+def _real_and_new(likeness: Likeness) -> str:
+    real, new, table = likeness.real, likeness.new, likeness.table()
+    parts = [
+        f"<h3>Real and new rows of class {escape(str(likeness.label))}</h3>",
+        f"<p>From samples of {len(real.weights):,} distinct real rows, in grey, and {len(new.weights):,} new ones, "
+        "in blue.</p>",
+        table.to_html(max_rows=_LISTED_FEATURES, float_format="{:.4g}".format, na_rep="", border=0),
+        _images({f"Features, part {n}": own for n, own in enumerate(distributions(likeness), 1)}),
+    ]
+    if likeness.distances:
+        between, to_real = likeness.distances
+        caveat = " Only the sampled real rows were searched, so all the true distances are smaller."
+        parts += [
+            f"<p>The median new row lies {np.median(to_real):.3g} from the nearest real row, and the median real row "
+            f"{np.median(between):.3g} from the nearest other. {np.average(to_real == 0, weights=new.weights):.1%} of "
+            f"the new rows have the very numbers of a real row.{caveat * (not likeness.is_whole)}</p>",
+            _images({"How close new rows come to real ones": closeness(between, to_real)}),
+        ]
+    return "".join(parts)
 
 
 def comparison_page(table: pd.DataFrame) -> str:
@@ -44,13 +74,16 @@ def comparison_page(table: pd.DataFrame) -> str:
     if table["sampler"].dropna().duplicated().any():
         pictures["G-mean by sampling rate"] = sampling_rates(table)
     listed = table.drop(columns="sampler").rename_axis(None).to_html(float_format="{:.3f}".format, na_rep="", border=0)
-    return _page("Comparison", f"<h3>Comparison</h3>{listed}", pictures)
+    return _page("Comparison", f"<h3>Comparison</h3>{listed}{_images(pictures)}")
 
 
-def _page(title: str, body: str, pictures: Mapping[str, Any]) -> str:
-    images = "".join(
+def _images(pictures: Mapping[str, Any]) -> str:
+    return "".join(
         f'<img alt="{escape(name)}" src="data:image/png;base64,{b64encode(figure._repr_png_()).decode()}">'
         for name, figure in pictures.items()
     )
-    head = f'<meta charset="utf-8"><title>{escape(title)}</title><style>{_STYLE}</style>'
-    return f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head><body>{body}{images}</body></html>\n'
+
+
+def _page(title: str, body: str, meta: str = "") -> str:
+    head = f'<meta charset="utf-8">{meta}<title>{escape(title)}</title><style>{_STYLE}</style>'
+    return f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head><body>{body}</body></html>\n'

@@ -16,12 +16,11 @@ from spark_resample import limits
 from spark_resample.base.inputs import spark_frame
 from spark_resample.base.report import Result
 from spark_resample.errors import ResampleError
-from spark_resample.frames.platform.session import is_case_sensitive
 from spark_resample.frames.schema import expressions as sql
-from spark_resample.frames.schema.columns import Col, ColumnRequest, Columns
+from spark_resample.frames.schema.columns import Col, Columns
 from spark_resample.kernels.rows.arrays import Floats
 from spark_resample.kernels.rows.draws import cutoff_for
-from spark_resample.kernels.rows.sparse import SparseRows
+from spark_resample.plots.inputs import columns_of, emit_of, flat_values
 from spark_resample.plots.style import COLORS, GREY, picture, plain
 
 _ROWS = 3_000
@@ -43,19 +42,17 @@ def projection(df: DataFrame, result: Result) -> Figure:
 
 def draw_rows(axes: Any, df: DataFrame, result: Result) -> None:
     df, report = spark_frame(df), result.report
-    if any(step.parameters.get("emit", "all") != "all" for step in (report, *report.steps)):
+    if emit_of(report) != "all":
         raise ResampleError("A projection needs the whole result. Run the sampler without emit.")
     labels = sorted(report.before, key=lambda label: -report.before[label])
     labels = list(dict.fromkeys(labels[: _CLASSES_SHOWN // 2] + labels[-_CLASSES_SHOWN // 2 :]))
-    given = (report.steps or [report])[0].parameters
-    request = ColumnRequest(given["label_col"], report.features or None, report.categorical, given["id_col"])
-    columns = Columns.resolve(df.schema, request, is_case_sensitive(df.sparkSession))
+    columns = columns_of(df, report)
     if not columns.numeric:
         raise ResampleError("A projection needs a numeric feature, and the run had none.")
     before, after = (_hashed(rows, columns) for rows in (df, spark_frame(result.data)))
 
     first = before.where("valid").head()
-    width = len(_values(first[3:])) if first else 0
+    width = len(flat_values(first[3:])) if first else 0
     if not width:
         raise ResampleError("A projection needs rows in which every numeric feature has a value, and there are none.")
     each = max(min(_ROWS, limits.SAMPLE_BYTES // 16 // width) // len(labels), 10)
@@ -98,18 +95,8 @@ def _sample(rows: DataFrame, shares: Mapping[Any, float]) -> pd.DataFrame:
     cutoff = F.coalesce(*(F.when(F.col("label") == label, cutoff_for(share)) for label, share in shares.items()))
     chosen = rows.where(F.col("valid") & (F.col("hash") <= cutoff)).groupBy("hash")
     found = chosen.agg(F.first("label"), F.count("*"), F.first(F.struct(*rows.columns[3:]))).collect()
-    listed = [(key, label, count, _values(values)) for key, label, count, values in found]
+    listed = [(key, label, count, flat_values(values)) for key, label, count, values in found]
     return pd.DataFrame(listed, columns=["hash", "label", "n", "x"]).set_index("hash").sort_index()
-
-
-def _values(cells: Sequence[Any]) -> Floats:
-    return np.hstack([_dense(cell) for cell in cells]).astype(float)
-
-
-def _dense(cell: Any) -> Any:
-    if hasattr(cell, "indices") and cell.size > limits.MAX_FEATURES:
-        return SparseRows.of(np.array([len(cell.indices)]), cell.indices, cell.values).sketch()[0]
-    return cell.toArray() if hasattr(cell, "toArray") else cell
 
 
 def _project(old: pd.DataFrame, new: pd.DataFrame, features: Sequence[Col]) -> tuple[list[Floats], list[str]]:

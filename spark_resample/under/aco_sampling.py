@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from typing import Any
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_resample import limits
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
+from spark_resample.base.group_report import small_groups_warnings
 from spark_resample.base.inputs import like, releasing, spark_frame
-from spark_resample.base.strategy import Classes
+from spark_resample.base.strategy import Classes, Targets
 from spark_resample.errors import ResampleError
 from spark_resample.frames.output.delivery import Delivery, deliver
 from spark_resample.frames.output.key_set import KeySet
-from spark_resample.frames.output.selection import is_among_best, with_ranks
+from spark_resample.frames.output.selection import best_rows, with_ranks
 from spark_resample.frames.platform.session import union_of
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.reading.opening import Needs
@@ -25,7 +26,8 @@ from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema.columns import Names
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.aco.colony import Colony
-from spark_resample.kernels.aco.splits import Deal, Election
+from spark_resample.kernels.aco.splits import Election, Seating
+from spark_resample.kernels.rows.arrays import Ints, Mask, sums_by
 from spark_resample.kernels.rows.points import HEADER_WORDS
 from spark_resample.under.base import Selector, flat_metric, valid_rows_to_keep
 from spark_resample.under.colonies import hold_election
@@ -109,15 +111,23 @@ class ACOSampling(Selector):
         with ExitStack() as staged:
             staging = Staging(self._get(self.staging))
             staged.callback(staging.release)
-            table = self._table(rows, staging, False, lambda labels, _: Needs(searched=range(len(labels))))
+            table = self._table(rows, staging, False, lambda census, _: Needs(range(len(census.labels))))
             classes = Classes.of(table)
-            if not (majority := [label for label in classes.named("not minority") if table.valid_counts[label]]):
+            chosen = np.isin(table.classes, classes.named("not minority")) & (table.valid_strata > 0)
+            if not chosen.any():
                 raise ResampleError("No class is larger than the others, so there is no majority to rank.")
-            self._foresee(classes, dict.fromkeys(majority, 1))
+            unable, need = self._too_small(classes)
+            small = chosen & unable & table.is_grouped
+            handling = self._get(self.small_groups) if (chosen & ~small).any() else "error"
+            for warning in small_groups_warnings(classes, small, need, handling):
+                table.journal.warn(warning)
+            targets = Targets(chosen & ~small, table.strata)
+            self._foresee(classes, targets)
             points = _points_of(table)
-            scores, _ = self._frequencies(table, points, majority)
-            ranks = with_ranks(scores, max(table.counts), table.salt("kept")).toDF("cls", "key", *_RANK_COLUMNS)
-            ranked = table.keyed(majority).join(ranks, ["cls", "key"], "left")
+            scores, _ = self._frequencies(table, points, targets)
+            ranks = with_ranks(scores, max(table.counts), table.salt("kept"))
+            ranks = ranks.selectExpr(_class_of(table), "key", "score frequency", "place rank")
+            ranked = table.keyed(np.flatnonzero(chosen.any(axis=0)).tolist()).join(ranks, ["cls", "key"], "left")
             return releasing(
                 like(df, deliver(table, ranked, basis=[points], extra=_RANK_COLUMNS).rows), staged.pop_all().close
             )
@@ -126,58 +136,60 @@ class ACOSampling(Selector):
     def _splits(self) -> int:
         return (self._get(self.n_splits) + 1) // 2 * 2
 
-    def _deal(self, classes: Classes, label: int) -> Deal:
-        own, max_rows = classes.valid_counts[label], self._get(self.max_rows_per_colony)
-        others, row_bytes = sum(classes.valid_counts) - own, 8 * (HEADER_WORDS + classes.slots)
-        if min(own, others) < 2:
+    def _too_small(self, classes: Classes) -> tuple[Mask, str]:
+        own = classes.valid_strata
+        is_thin = np.minimum(own, own.sum(axis=1, keepdims=True) - own) < 2
+        return is_thin | super()._too_small(classes)[0], "it needs two usable rows, and two of the minority"
+
+    def _seating(self, classes: Classes, targets: Targets, label: int) -> Seating:
+        chosen, max_rows = targets.chosen[:, label], self._get(self.max_rows_per_colony)
+        valid, row_bytes = classes.valid_strata * chosen[:, None], 8 * (HEADER_WORDS + classes.slots)
+        own, others = valid[:, label], valid.sum(axis=1) - valid[:, label]
+        if min(own.sum(), others.sum()) < 2:
             raise ResampleError(
-                f"Class {classes.labels[label]!r} has {own:,} usable rows and the rest of the table {others:,}, but "
-                "each needs two to be split into a training and a validation part. Use RandomUnderSampler."
+                f"Class {classes.labels[label]!r} has {own.sum():,} usable rows and the rest of the table "
+                f"{others.sum():,}, but each needs two to be split into a training and a validation part. "
+                "Use RandomUnderSampler."
             )
-        if min(max_rows, own + others) * row_bytes > limits.MAX_COLONY_BYTES:
+        if min(max_rows, (own + others).max()) * row_bytes > limits.MAX_COLONY_BYTES:
             raise ResampleError(
                 f"With rows as large as {classes.slots:,} features, max_rows_per_colony can be at most "
                 f"{limits.MAX_COLONY_BYTES // row_bytes:,}. Lower it."
             )
-        return Deal.of(own, others, max_rows, row_bytes)
+        return Seating.of(own, others, max_rows, row_bytes)
 
-    def _foresee(self, classes: Classes, targets: Mapping[int, int]) -> dict[str, Any]:
-        colonies = self._splits * sum(self._deal(classes, label).blocks for label in targets)
+    def _foresee(self, classes: Classes, targets: Targets) -> dict[str, Any]:
+        blocks = sum(int(self._seating(classes, targets, label).blocks.sum()) for label in targets.classes)
+        colonies = self._splits * blocks
         return {"colonies": colonies, "fits": colonies * self._get(self.n_ants) * self._get(self.n_iterations)}
 
-    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[Delivery, Mapping[int, int]]:
-        wanted = valid_rows_to_keep(table, targets)
-        points = _points_of(table)
-        scores, histograms = self._frequencies(table, points, targets)
+    def _resample(self, table: Table, targets: Targets) -> tuple[Delivery, Ints]:
+        wanted, points = valid_rows_to_keep(table, targets), _points_of(table)
+        scores, histogram = self._frequencies(table, points, targets)
         with table.journal.stage("choosing the rows"):
-            best = scores.where(is_among_best(scores, histograms, wanted, table.salt("kept")))
-        return KeySet(best.selectExpr("grp cls", "key"), wanted).kept_in(table, targets, [points]), targets
+            best = best_rows(table, scores, histogram, wanted.ravel(), table.salt("kept"))
+        kept = KeySet(best.selectExpr(_class_of(table), "key"), {c: int(wanted[:, c].sum()) for c in targets.classes})
+        return kept.kept_in(table, targets.chosen, [points]), targets.final
 
-    def _frequencies(
-        self, table: Table, points: PointSet, majority: Collection[int]
-    ) -> tuple[DataFrame, dict[int, dict[int, int]]]:
-        """Each valid row's ``grp``, ``key`` and frequency as ``score``; and each class's rows by frequency."""
+    def _frequencies(self, table: Table, points: PointSet, targets: Targets) -> tuple[DataFrame, Ints]:
+        """The `frequencies` and the `histogram` of all the classes' outcomes."""
         given = self._arguments()
         colony = Colony(**{name: given[name] for name in Colony.__annotations__})
         metric = flat_metric(table, points, "standard" if given["estimator"] is None else None)
-        outcomes = {}
-        for label in majority:
-            deal, salt = self._deal(Classes.of(table), label), table.salt(f"colonies {label}")
+        outcomes, votes = [], []
+        for label in targets.classes:
+            seating, salt = self._seating(Classes.of(table), targets, label), table.salt(f"colonies {label}")
             with table.journal.stage("running the colonies"):
-                election = Election(label, deal, colony, given["estimator"], metric, salt)
-                outcomes[label] = hold_election(table, points, election, self._splits)
-        table.journal.details["votes"] = table.by_label(
-            (
-                label,
-                {
-                    "best_fitness": outcome.best_fitness,
-                    "rows_by_frequency": [outcome.histogram.get(n, 0) for n in range(self._splits // 2 + 1)],
-                },
-            )
-            for label, outcome in outcomes.items()
-        )
-        scores = union_of(outcome.frequencies for outcome in outcomes.values())
-        return scores, {label: outcome.histogram for label, outcome in outcomes.items()}
+                election = Election(label, seating, colony, given["estimator"], metric, salt)
+                outcomes.append(outcome := hold_election(table, points, election, self._splits))
+            by_frequency = sums_by(outcome.histogram[:, 1], outcome.histogram[:, 2], self._splits // 2 + 1)
+            votes.append((label, {"best_fitness": outcome.best_fitness, "rows_by_frequency": by_frequency.tolist()}))
+        table.journal.details["votes"] = table.by_label(votes)
+        return union_of(own.frequencies for own in outcomes), np.vstack([own.histogram for own in outcomes])
+
+
+def _class_of(table: Table) -> str:
+    return f"contest % {len(table.classes)} cls"
 
 
 def _points_of(table: Table) -> PointSet:

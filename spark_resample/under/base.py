@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.sampler import ReachesCounts, UsesFeatures, UsesNeighbors
-from spark_resample.base.strategy import Classes
+from spark_resample.base.strategy import Classes, Targets
 from spark_resample.frames.output.delivery import Delivery, deliver_unchanged
 from spark_resample.frames.output.key_set import KeySet
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.distance.metric import Metric
+from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.sparse import SKETCH_DIMENSIONS
 from spark_resample.neighbors.search import NeighborSearch
 
@@ -32,30 +36,36 @@ class UnderSampler(ReachesCounts):
         )
     )
 
-    def _targets(self, classes: Classes) -> dict[int, int]:
+    def _targets(self, classes: Classes) -> Targets:
         return classes.shrunk(self._get(self.sampling_strategy), self._get(self.sampling_rate))
+
+    def _too_small(self, classes: Classes) -> tuple[Mask, str]:
+        follows_minority = isinstance(self._get(self.sampling_strategy), str | float)
+        return (classes.minority_rows == 0) & follows_minority, "there is no minority row to set its target by"
 
 
 @with_constructor
 class Selector(UnderSampler, UsesFeatures):
     """One that chooses by the features. Invalid rows that take no part all stay."""
 
-    def _reachable(self, table: Table, targets: Any) -> dict[int, int]:
-        reachable = {}
-        for label, target in targets.items():
-            invalid, name = table.counts[label] - table.valid_counts[label], table.labels[label]
-            reachable[label], remedy = max(target, invalid), 'Set handle_invalid to "keep" or "skip".'
-            if invalid > target:
+    def _reachable(self, table: Table, targets: Targets) -> Targets:
+        invalid = (table.strata - table.valid_strata) * targets.chosen
+        for label in targets.classes:
+            name, final, own = table.labels[label], targets.final[:, label], invalid[:, label]
+            is_past = (own > final).any()
+            affected = own > final if is_past else 2 * own > final
+            target, staying, where = final[affected].sum(), own[affected].sum(), table.groups.some(affected.sum())
+            cause = f'because its {staying:,} invalid rows all stay. Set handle_invalid to "keep" or "skip".'
+            if is_past:
                 table.journal.warn(
-                    f"Class {name!r} keeps {invalid - target:,} rows more than its target of {target:,}, "
-                    f"because its {invalid:,} invalid rows all stay. {remedy}"
+                    f"Class {name!r} keeps {staying - target:,} rows more than its target of {target:,}{where}, {cause}"
                 )
-            elif 2 * invalid > target:
+            elif affected.any():
                 table.journal.warn(
-                    f"Only {target - invalid:,} of the {target:,} rows that class {name!r} keeps are chosen, "
-                    f"because its {invalid:,} invalid rows all stay. {remedy}"
+                    f"Only {target - staying:,} of the {target:,} rows that class {name!r} keeps{where} are chosen, "
+                    + cause
                 )
-        return reachable
+        return replace(targets, final=np.maximum(targets.final, invalid))
 
 
 def flat_metric(table: Table, points: PointSet, scaling: str | None = None) -> Metric:
@@ -68,8 +78,9 @@ def flat_metric(table: Table, points: PointSet, scaling: str | None = None) -> M
     return table.metric(points, scaling)
 
 
-def valid_rows_to_keep(table: Table, targets: Mapping[int, int]) -> dict[int, int]:
-    return {label: target - table.counts[label] + table.valid_counts[label] for label, target in targets.items()}
+def valid_rows_to_keep(table: Table, targets: Targets) -> Ints:
+    """Of the chosen strata."""
+    return (targets.final - table.strata + table.valid_strata) * targets.chosen
 
 
 @with_constructor
@@ -80,32 +91,46 @@ class Cleaner(UsesNeighbors):
         check.classes_strategy, "The classes to clean, by name or as a list.", default="auto"
     )
 
+    _only_groups: Ints | None = None  # their hashes, for a sampler that cleans up after itself
+
     @abstractmethod
-    def _doomed(self, points: PointSet, search: NeighborSearch, classes: Collection[int]) -> PointSet:
+    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
         """The rows that go, without their slots."""
 
-    def _targets(self, classes: Classes) -> dict[int, None]:
-        return dict.fromkeys(classes.cleaned(self._get(self.sampling_strategy)))
+    def _targets(self, classes: Classes) -> Targets:
+        if self._only_groups is not None:
+            is_spared = ~np.isin(classes.groups.hashes, self._only_groups)
+            classes = replace(classes, exempt=is_spared[:, None] | classes.exempt)
+        return classes.cleaned(self._get(self.sampling_strategy))
 
-    def _resample(self, table: Table, targets: Mapping[int, None]) -> tuple[Delivery, Mapping[int, int]]:
+    def _too_small(self, classes: Classes) -> tuple[Mask, str]:
+        return (classes.valid_strata > 0).sum(axis=1, keepdims=True) < 2, "cleaning needs usable rows of two classes"
+
+    def _resample(self, table: Table, targets: Targets) -> tuple[Delivery, Ints]:
         points = table.points(table.classes)
-        classes = [label for label in targets if label in points.sizes]
-        if not classes or len(points.sizes) < 2:
+        targets = replace(targets, chosen=targets.chosen & (table.valid_strata > 0))
+        if not targets or len(points.sizes) < 2:
             table.journal.warn("No row was removed: too few classes have rows with valid features.")
-            return deliver_unchanged(table), {}
+            return deliver_unchanged(table), table.strata
         table.find_keys(table.classes)
-        doomed = self._doomed(points, self._search(table, points), classes)
-        after = {label: table.counts[label] - gone for label, gone in doomed.sizes.items()}
-        for label in (label for label, count in after.items() if not count):
-            table.journal.warn(f"Every row of class {table.labels[label]!r} was removed.")
-        if not after:
+        doomed = self._doomed(points, self._search(table, points), targets)
+        if not doomed:
             table.journal.warn(f"No row was removed: none meets the rule of {type(self).__name__}.")
-            return deliver_unchanged(table), after
+            return deliver_unchanged(table), table.strata
+        after = table.strata - table.strata_of(doomed)
+        for label, emptied in enumerate((targets.chosen & (after == 0)).sum(axis=0).tolist()):
+            if emptied:
+                where = table.groups.some(emptied)
+                table.journal.warn(f"Every row of class {table.labels[label]!r} was removed{where}.")
         return KeySet.of(doomed).removed_from(table, [doomed]), after
 
 
-def warn_of_few_neighbors(search: NeighborSearch, points: PointSet, k: int) -> None:
-    if len(points) <= k:
-        search.table.journal.warn(
-            f"The table has only {len(points)} usable rows, so each has {len(points) - 1} neighbours instead of {k}."
+def warn_of_few_neighbors(table: Table, targets: Targets, k: int) -> None:
+    sizes = table.valid_strata[targets.chosen.any(axis=1)].sum(axis=1)
+    if sizes.min() <= k:
+        table.journal.warn(
+            f"There are at most {k} usable rows{table.groups.some((sizes <= k).sum())}, so those have fewer than "
+            f"{k} neighbours."
+            if table.is_grouped
+            else f"The table has only {sizes[0]} usable rows, so each has {sizes[0] - 1} neighbours instead of {k}."
         )

@@ -6,7 +6,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,7 +19,7 @@ from spark_resample.frames.platform.session import task_cores, union_of
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.exchange import Exchange, Parcel
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.kernels.aco.splits import Deal, Election, Votes
+from spark_resample.kernels.aco.splits import Election, Seating, Votes
 from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.rows.points import Points, RowShape
 
@@ -32,42 +32,44 @@ _WAVE_SECONDS = 30
 _MAX_WAVES = 20
 _COPIES_BYTES = 1024 * limits.MIB  # a table is copied for more tasks only while the copies stay within this
 _FITNESS_UNIT = 2.0**-24
-_HISTORY = -1  # in the place of a class, for the rows that carry the fitness by iteration
+_HISTORY = -1  # in the place of a contest, for the rows that carry the fitness by iteration
 _FAILED = "The estimator failed on a colony's rows: "
 
 
 @dataclass(frozen=True)
 class Outcome:
-    frequencies: DataFrame  # grp, key and score of every valid row of the class
-    histogram: dict[int, int]  # rows by frequency
+    frequencies: DataFrame  # contest, key and score of every row that was voted on; a contest is a stratum
+    histogram: Ints  # rows of a contest, a frequency, and how many rows have them
     best_fitness: list[float]  # the colonies' mean, by iteration
 
 
 def hold_election(table: Table, points: PointSet, election: Election, splits: int) -> Outcome:
     """Each shard is copied to some tasks, its lanes, which share the splits evenly. The tasks run in waves."""
-    deal, cores = election.deal, task_cores(table.run.spark)
-    colonies = splits * deal.blocks
-    seconds = colonies * _colony_seconds(points, election)
+    blocks, cores = election.seating.blocks, task_cores(table.run.spark)
+    colonies = splits * int(blocks.sum())
+    seconds = colonies * _colony_seconds(table, points, election)
     spent = f"{_duration(seconds / cores)} on {cores:,} cores" if cores else f"{_duration(seconds)} of one core"
     log.info("Class %r: %s colonies, about %s", table.labels[election.label], f"{colonies:,}", spent)
 
     cores = cores or _ASSUMED_CORES
     wanted = cores * max(_TASKS_PER_CORE, math.ceil(seconds / cores / _TASK_SECONDS))
-    lanes = min(-(-wanted // deal.shards), splits, max(_COPIES_BYTES // points.bytes, 2))
-    tasks = deal.shards * lanes
+    lanes = min(-(-wanted // len(blocks)), splits, max(_COPIES_BYTES // points.bytes, 2))
+    tasks = len(blocks) * lanes
     per_core = max(math.ceil(_WAVE_SECONDS * tasks / seconds), math.ceil(tasks / cores / _MAX_WAVES), 3)
     waves, done = [], 0
     try:
         for first in range(0, tasks, per_core * cores):
             wave = range(first, min(first + per_core * cores, tasks))
-            waves.append(table.run.staging.keep(_Wave(election, splits, lanes, wave).run(points), now=True))
-            done += deal.blocks_per_shard * sum(len(range(task % lanes, splits, lanes)) for task in wave)
+            waves.append(
+                table.run.staging.keep(_Wave(election, len(table.classes), splits, lanes, wave).run(points), now=True)
+            )
+            done += sum(blocks[task // lanes] * len(range(task % lanes, splits, lanes)) for task in wave)
             if table.run.staging.keeps:
                 log.info("%s of %s colonies done", f"{done:,}", f"{colonies:,}")
-        summed = union_of(waves).groupBy("grp", "key").sum("score").toDF("grp", "key", "score")
+        summed = union_of(waves).groupBy("contest", "key").sum("score").toDF("contest", "key", "score")
         summed = _kept(table, summed, points.sizes[election.label])
-        found = summed.selectExpr("grp", f"if(grp = {_HISTORY}, key, 0) iteration", "score").groupBy(
-            "grp", "iteration", "score"
+        found = summed.selectExpr("contest", f"if(contest = {_HISTORY}, key, 0) iteration", "score").groupBy(
+            "contest", "iteration", "score"
         )
         rows = sorted(found.count().collect())
     except Exception as failure:
@@ -75,15 +77,16 @@ def hold_election(table: Table, points: PointSet, election: Election, splits: in
             raise ResampleError(cause[1]) from failure
         raise
     return Outcome(
-        summed.where(f"grp != {_HISTORY}"),
-        {score: count for group, _, score, count in rows if group != _HISTORY},
-        [round(score * _FITNESS_UNIT / colonies, 6) for group, _, score, _ in rows if group == _HISTORY],
+        summed.where(f"contest != {_HISTORY}"),
+        np.array([(contest, score, count) for contest, _, score, count in rows if contest != _HISTORY]),
+        [round(score * _FITNESS_UNIT / colonies, 6) for contest, _, score, _ in rows if contest == _HISTORY],
     )
 
 
 @dataclass(frozen=True)
 class _Wave:
     election: Election
+    classes: int
     splits: int
     lanes: int
     tasks: range  # task t is lane t % lanes of shard t // lanes
@@ -91,10 +94,10 @@ class _Wave:
     def run(self, points: PointSet) -> DataFrame:
         exchange = Exchange(points.run, len(self.tasks), [points.shape.widened(1)])
         shards = exchange.deliver(points.stream().flat_map(self._place))
-        return shards.map(partial(self._vote, points.shape)).longs(lambda columns: columns, "grp", "key", "score")
+        return shards.map(partial(self._vote, points.shape)).longs(lambda columns: columns, "contest", "key", "score")
 
     def _place(self, points: Points) -> Iterator[Parcel]:
-        for shard, rows in self.election.deal.place(points, self.election.label, self.election.salt):
+        for shard, rows in self.election.seating.place(points, self.election.label, self.election.salt):
             first = shard * self.lanes
             for task in range(max(first, self.tasks.start), min(first + self.lanes, self.tasks.stop)):
                 with_lane = points[rows].widened(np.full((len(rows), 1), task - first))
@@ -105,11 +108,12 @@ class _Wave:
         votes = _votes(self.election, rows, range(lane[0, 0], self.splits, self.lanes))
         # As integers, whose sum doesn't depend on how the colonies were grouped.
         fitness = np.rint(votes.histories / _FITNESS_UNIT).sum(axis=0)
-        groups = np.repeat([self.election.label, _HISTORY], [len(votes.keys), len(fitness)])
-        return groups, np.append(votes.keys, np.arange(len(fitness))), np.append(votes.counts, fitness)
+        voted = votes.majority
+        contests = np.append(voted.group * self.classes + voted.label, np.full(len(fitness), _HISTORY))
+        return contests, np.append(voted.key, np.arange(len(fitness))), np.append(voted.score, fitness)
 
 
-def _votes(election: Election, shard: Points, splits: Iterable[int]) -> Votes:
+def _votes(election: Election, shard: Points, splits: Sequence[int]) -> Votes:
     try:
         return election.votes(shard, splits)
     except Exception as failure:
@@ -119,19 +123,23 @@ def _votes(election: Election, shard: Points, splits: Iterable[int]) -> Votes:
         raise ResampleError(f"{_FAILED}{cause} (mend its arguments, or leave estimator out).") from failure
 
 
-def _colony_seconds(points: PointSet, election: Election) -> float:
-    """From a few iterations on one block, on the driver. An estimator that can't work fails here first."""
-    sample, deal = points.sample.by_class, election.deal
-    is_majority, rows = sample.label == election.label, points.sizes[election.label] // deal.blocks
-    block = Points.join([sample[is_majority][:rows], sample[~is_majority][: deal.minority_per_block]])
-    trial = replace(election, deal=Deal(1, 1, len(block), 1), colony=replace(election.colony, n_iterations=1))
+def _colony_seconds(table: Table, points: PointSet, election: Election) -> float:
+    """From a few iterations on a mean block, on the driver. An estimator that can't work fails here first."""
+    sample, deals, blocks = points.sample.by_class, election.seating.deals, election.seating.blocks.sum()
+    majority = table.valid_strata[list(deals), election.label].sum() // blocks
+    minority = sum(deal.minority_per_block * deal.blocks for deal in deals.values()) // blocks
+    is_majority = sample.label == election.label
+    block = Points.join([sample[is_majority][:majority], sample[~is_majority][:minority]])
+    block.group[:] = 0
+    seating = Seating.of(np.array([1]), np.array([len(block)]), max_rows=len(block) + 1, row_bytes=1)
+    trial = replace(election, seating=seating, colony=replace(election.colony, n_iterations=1))
     _votes(trial, block, [0])  # pays for the imports
     # Cheap iterations are timed for longer, so that setting up doesn't count for much.
     iterations = min(1 if election.estimator is not None else 20, election.colony.n_iterations)
     start = time.perf_counter()
     _votes(replace(trial, colony=replace(trial.colony, n_iterations=iterations)), block, [0])
     took = (time.perf_counter() - start) / iterations * election.colony.n_iterations
-    return took * (rows + deal.minority_per_block) / len(block)
+    return float(took * (majority + minority) / len(block))
 
 
 def _kept(table: Table, votes: DataFrame, rows: int) -> DataFrame:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Literal
 
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
+from spark_resample.base.strategy import Targets
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.points import NO_SLOTS, Points
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
@@ -44,14 +44,16 @@ class EditedNearestNeighbours(Cleaner):
         check.one_of("all", "mode"), "all: any unlike neighbour removes a row; mode: most must be.", default="all"
     )
 
-    def _doomed(self, points: PointSet, search: NeighborSearch, classes: Collection[int]) -> PointSet:
+    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
         k, needs_all = self._get(self.n_neighbors), self._get(self.kind_sel) == "all"
-        warn_of_few_neighbors(search, points, k)
+        warn_of_few_neighbors(search.table, targets, k)
+        is_targeted = targets.covers
 
         def edited(hoods: Neighborhoods) -> Points:
-            return hoods.queries[hoods.strangers.sum(axis=1) > 0 if needs_all else hoods.outvoted].without_slots()
+            is_doomed = hoods.strangers.any(axis=1) if needs_all else hoods.outvoted
+            return hoods.queries[is_doomed & is_targeted(hoods.queries)].without_slots()
 
-        judged = points.of_classes(classes)
+        judged = points.of_classes(targets.classes)
         hoods = search.nearest(judged, points, k, "the nearest rows")
         with search.table.journal.stage("finding the nearest rows"):
             return PointSet.gather(hoods.map(edited), NO_SLOTS, len(judged))

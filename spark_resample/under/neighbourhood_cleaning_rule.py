@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
-from spark_resample.base.strategy import Classes
+from spark_resample.base.strategy import Classes, Targets
 from spark_resample.frames.transport.dealing import gather_distinct
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.points import NO_SLOTS, Points
@@ -47,19 +47,19 @@ class NeighbourhoodCleaningRule(Cleaner):
         check.number(0), "Only classes larger than this times the minority lose rows around minority rows.", default=0.5
     )
 
-    def _doomed(self, points: PointSet, search: NeighborSearch, classes: Collection[int]) -> PointSet:
+    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
         k, sizes = self._get(self.n_neighbors), Classes.of(search.table)
-        warn_of_few_neighbors(search, points, k)
-        targeted, minority = list(classes), sizes.named("minority")
-        large = [c for c in targeted if sizes.counts[c] > self._get(self.threshold_cleaning) * sizes.fewest]
+        warn_of_few_neighbors(search.table, targets, k)
+        is_targeted, minority = targets.covers, sizes.named("minority")
+        is_large = targets.chosen & (sizes.strata > self._get(self.threshold_cleaning) * sizes.minority_rows)
 
         def cleaned(hoods: Neighborhoods) -> Iterator[Points]:
             hoods = hoods[hoods.outvoted]
-            yield hoods.queries[np.isin(hoods.queries.label, targeted)]
+            yield hoods.queries[is_targeted(hoods.queries)]
             hoods = hoods[np.isin(hoods.queries.label, minority)]
-            yield hoods.neighbors(hoods.strangers & np.isin(hoods.labels, large))
+            yield hoods.neighbors(hoods.strangers & is_large[hoods.queries.group[:, None], hoods.labels])
 
-        hoods = search.nearest(points.of_classes({*targeted, *minority}), points, k, "the nearest rows")
+        hoods = search.nearest(points.of_classes({*targets.classes, *minority}), points, k, "the nearest rows")
         with search.table.journal.stage("finding the nearest rows"):
             named = hoods.flat_map(cleaned).map(Points.without_slots)
-            return gather_distinct(named, NO_SLOTS, len(points) + k * sizes.fewest * len(minority), len(points))
+            return gather_distinct(named, NO_SLOTS, len(points) + k * len(points.of_classes(minority)), len(points))

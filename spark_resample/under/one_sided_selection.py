@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,14 @@ import numpy as np
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
+from spark_resample.base.strategy import Targets
 from spark_resample.frames.output.selection import find_point_cutoffs
+from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.draws import draw
 from spark_resample.kernels.rows.points import Points
+from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.neighbors.search import NeighborSearch
 from spark_resample.under.base import Cleaner
 from spark_resample.under.tomek_links import link_ends
@@ -48,8 +51,9 @@ class OneSidedSelection(Cleaner):
 
     n_seeds_S: Argument[int] = Argument(check.whole(1), "The random majority rows that start the kept set.", default=1)
 
-    def _doomed(self, points: PointSet, search: NeighborSearch, classes: Collection[int]) -> PointSet:
-        judged = {label: self._condense(points, search, label) for label in classes}
+    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
+        classes = targets.classes
+        judged = {label: self._condense(points, search, label, targets.covers) for label in classes}
         kept = points.of_classes(set(points.sizes) - set(classes))
         for rows in judged.values():
             kept = kept.union(rows.of_scores([1]))
@@ -57,34 +61,41 @@ class OneSidedSelection(Cleaner):
             (label, {"kept": kept.sizes[label], "redundant": points.sizes[label] - kept.sizes[label]})
             for label in classes
         )
-        doomed = link_ends(kept, search, classes)
+        doomed = link_ends(kept, search, targets)
         for rows in judged.values():
             redundant = rows.of_scores([0])
             doomed = doomed.union(doomed.derive(redundant.stream().map(Points.without_slots), len(redundant)))
         return doomed
 
-    def _condense(self, points: PointSet, search: NeighborSearch, label: int) -> PointSet:
+    def _condense(
+        self, points: PointSet, search: NeighborSearch, label: int, is_targeted: Callable[[Points], Mask]
+    ) -> PointSet:
         """The rows of one class, with a score of 1 for the seeds and for those that 1-NN misclassifies."""
         own, others = points.of_classes([label]), points.of_classes(set(points.sizes) - {label})
         with search.table.journal.stage("choosing the seeds"):
-            seeds, is_seed = _choose(own, label, min(self._get(self.n_seeds_S), len(own)), search.table.salt("seeds"))
+            seeds, is_seed = _choose(search.table, own, label, min(self._get(self.n_seeds_S), len(own)))
+
+        def judged(hoods: Neighborhoods) -> Points:
+            return hoods.queries.scored(hoods.strangers[:, 0] | is_seed(hoods.queries) | ~is_targeted(hoods.queries))
+
         hoods = search.nearest(own, others.union(seeds), 1, "the redundant rows")
         with search.table.journal.stage("finding the redundant rows"):
-            return own.derive(hoods.map(lambda h: h.queries.scored(h.strangers[:, 0] | is_seed(h.queries))))
+            return own.derive(hoods.map(judged))
 
 
-def _choose(rows: PointSet, label: int, count: int, salt: int) -> tuple[PointSet, Callable[[Points], Mask]]:
-    """So many random rows of one class, and a test for them. A few come from the sample, which takes no scan."""
-    sample = rows.sample.uniform
-    if count * _SAMPLED_ROWS_PER_SEED <= len(sample):
+def _choose(table: Table, rows: PointSet, label: int, count: int) -> tuple[PointSet, Callable[[Points], Mask]]:
+    """So many random rows of one class in each group, and a test for them."""
+    salt, sizes = table.salt("seeds"), table.valid_strata[:, label]
+    if not table.is_grouped and count * _SAMPLED_ROWS_PER_SEED <= len(sample := rows.sample.uniform):  # takes no scan
         chosen = sample[np.argsort(draw(sample.key, salt))[:count]].in_key_order()
         return rows.holding(chosen), partial(_is_among, chosen.key.copy())
-    cutoff = find_point_cutoffs(rows, lambda points: points.label, {label: (len(rows), count)}, salt)[label]
+    wanted = np.minimum(sizes, count)
+    cutoffs = find_point_cutoffs(table, rows, lambda points: points.group, sizes, wanted, salt)
 
     def is_seed(points: Points) -> Mask:
-        return draw(points.key, salt) <= cutoff
+        return draw(points.key, salt) <= cutoffs[points.group]
 
-    return rows.where(is_seed, count), is_seed
+    return rows.where(is_seed, int(wanted.sum())), is_seed
 
 
 def _is_among(keys: Ints, points: Points) -> Mask:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from pyspark.sql import functions as F
 
 from spark_resample.base.constructor import with_constructor
+from spark_resample.base.strategy import Targets
 from spark_resample.frames.output.delivery import Delivery, deliver
-from spark_resample.frames.output.selection import find_class_cutoffs, is_selected
+from spark_resample.frames.output.selection import find_stratum_cutoffs, is_selected
 from spark_resample.frames.reading.table import Table
+from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.under.base import UnderSampler
 
 
@@ -26,11 +26,10 @@ class RandomUnderSampler(UnderSampler):
     {0: 40, 1: 20}
     """
 
-    def _resample(self, table: Table, targets: Mapping[int, int]) -> tuple[Delivery, Mapping[int, int]]:
-        salt = table.salt("kept")
-        table.find_keys(targets)
+    def _resample(self, table: Table, targets: Targets) -> tuple[Delivery, Ints]:
+        salt, rows = table.salt("kept"), table.with_keys(targets.classes)
         with table.journal.stage("choosing the rows"):
-            cutoffs = find_class_cutoffs(table, targets, salt)
-        is_exempt = ~F.coalesce(table.census.is_in(targets), F.lit(False))
-        rows, stays = table.with_keys(targets), is_exempt | F.expr(is_selected(cutoffs, "cls", salt))
-        return deliver(table, rows.where(stays), removed=lambda: rows.where(~stays)), targets
+            cutoffs = find_stratum_cutoffs(table, targets.final, salt)
+        rows = table.with_stratum_values(rows, targets.chosen, cutoff=cutoffs)
+        stays = F.expr(f"cutoff IS NULL OR {is_selected(salt)}")
+        return deliver(table, rows.where(stays), removed=lambda: rows.where(~stays)), targets.final

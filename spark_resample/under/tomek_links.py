@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from spark_resample.base.constructor import with_constructor
+from spark_resample.base.strategy import Targets
 from spark_resample.frames.transport.dealing import deal, gather_distinct
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.kernels.rows.arrays import Ints, run_starts
+from spark_resample.kernels.rows.arrays import Ints, Mask, run_starts
 from spark_resample.kernels.rows.points import NO_SLOTS, Points, RowShape
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.neighbors.search import NeighborSearch
@@ -34,12 +35,12 @@ class TomekLinks(Cleaner):
     [0.0, 1.0, 5.5]
     """
 
-    def _doomed(self, points: PointSet, search: NeighborSearch, classes: Collection[int]) -> PointSet:
-        return link_ends(points, search, classes)
+    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
+        return link_ends(points, search, targets)
 
 
-def link_ends(points: PointSet, search: NeighborSearch, classes: Collection[int]) -> PointSet:
-    """The rows of these classes that are in a Tomek link, without their slots."""
+def link_ends(points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
+    """The rows of the chosen strata that are in a Tomek link, without their slots."""
     # Every link has an end outside the largest class, so only those rows ask, and only their answers ask back.
     largest = max(points.sizes, key=lambda label: (points.sizes[label], label))
     askers, stage = points.of_classes(set(points.sizes) - {largest}), search.table.journal.stage
@@ -50,7 +51,7 @@ def link_ends(points: PointSet, search: NeighborSearch, classes: Collection[int]
     hoods = asked + search.nearest(named, points, 1, "their nearest rows") if named else asked
     with stage("finding the links"):
         crossings = deal(hoods.map(_crossings), RowShape(1), len(askers) + len(named), lambda rows: _ends(rows)[0])
-        return PointSet.gather(crossings.map(partial(_mutual, list(classes))), NO_SLOTS, len(askers) + len(named))
+        return PointSet.gather(crossings.map(partial(_mutual, targets.covers)), NO_SLOTS, len(askers) + len(named))
 
 
 def _crossings(hoods: Neighborhoods) -> Points:
@@ -64,8 +65,8 @@ def _ends(crossings: Points) -> tuple[Ints, Ints]:
     return np.minimum(crossings.key, crossings.words[:, -1]), np.maximum(crossings.key, crossings.words[:, -1])
 
 
-def _mutual(classes: list[int], crossings: Points) -> Points:
+def _mutual(is_targeted: Callable[[Points], Mask], crossings: Points) -> Points:
     """A link is crossed from both its ends."""
     crossings = crossings[np.lexsort(_ends(crossings))]
     is_second = ~np.logical_or(*map(run_starts, _ends(crossings)))
-    return crossings[(is_second | np.roll(is_second, -1)) & np.isin(crossings.label, classes)].without_slots()
+    return crossings[(is_second | np.roll(is_second, -1)) & is_targeted(crossings)].without_slots()

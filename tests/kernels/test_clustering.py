@@ -5,8 +5,10 @@ from functools import reduce
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
 
 from spark_resample.kernels.clustering.lloyd import Sums
+from spark_resample.kernels.clustering.many_kmeans import Centres
 from spark_resample.kernels.generation.quotas import capped_shares
 
 
@@ -58,3 +60,23 @@ def test_capped_shares_are_the_repeated_rule_rounded(seed):
         full |= {i for i in range(8) if exact[i] > caps[i]}
     shares = capped_shares(ratios, caps, total, seed)
     assert sum(shares) == total and all(abs(share - e) < 1 for share, e in zip(shares, exact, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_problems_are_each_solved_as_if_alone(seed):
+    rng = np.random.default_rng(seed)
+    problem = np.repeat(range(400), np.r_[1, 2, 500, 500, rng.integers(1, 30, 396)])
+    x, keys = rng.normal(size=(len(problem), 3)).round(1), np.arange(len(problem))
+    x[problem == 3] = x[problem == 3][rng.integers(0, 3, 500)]
+    together = Centres.fit(x, keys, problem, 5, seed)
+    cluster, ours, theirs = together.cluster_of(x, problem), 0.0, 0.0
+    assert np.bincount(together.problem)[:4].tolist() == [1, 2, 5, 3]
+    for own in range(30):
+        rows = problem == own
+        centres = Centres.fit(x[rows], keys[rows], 0 * problem[rows], 5, seed).x
+        np.testing.assert_equal(together.x[together.problem == own], centres)
+        distances = ((x[rows, None] - centres) ** 2).sum(axis=2)
+        np.testing.assert_allclose(distances[np.arange(rows.sum()), cluster[rows]], distances.min(axis=1))
+        ours += distances.min(axis=1).sum()
+        theirs += KMeans(len(centres), n_init=5, random_state=0).fit(x[rows]).inertia_
+    assert ours < 1.2 * theirs

@@ -10,7 +10,7 @@ from spark_resample.kernels.aco import classifiers
 from spark_resample.kernels.aco.classifiers import Split, nystroem, prepare
 from spark_resample.kernels.aco.colony import Colony, keep_probability
 from spark_resample.kernels.aco.scores import measures
-from spark_resample.kernels.aco.splits import Deal, Election
+from spark_resample.kernels.aco.splits import Election, Seating
 from spark_resample.kernels.distance.metric import Metric, Slot
 from spark_resample.kernels.distance.scales import Scale
 from spark_resample.kernels.rows.draws import draw
@@ -91,7 +91,9 @@ def test_the_colony_beats_as_many_random_subsets(seed):
 def election(x, y, colony, max_rows, seed=0):
     points = Points.of(draw(np.arange(len(y)), 0), y, x)
     metric = Metric.fit([Slot("x")] * x.shape[1], points, Scale.of(x, "standard"), 2)
-    return Election(0, Deal.of((y == 0).sum(), y.sum(), max_rows, 64), colony, None, metric, seed), points
+    return Election(
+        0, Seating.of(np.array([(y == 0).sum()]), np.array([y.sum()]), max_rows, 64), colony, None, metric, seed
+    ), points
 
 
 @pytest.mark.slow
@@ -101,7 +103,7 @@ def test_majority_rows_planted_among_the_minority_are_kept_less_often():
         y = np.repeat([0, 1], [400, 100])
         x = np.random.default_rng(seed).normal(size=(500, 4)) + 1.2 * ((y == 1) | (np.arange(500) < 40))[:, None]
         vote, points = election(x, y, Colony(), 2000, seed)
-        counts = vote.votes(points, range(100)).counts
+        counts = vote.votes(points, range(100)).majority.score
         assert counts[:40].mean() < counts[40:].mean()
         rates.append((np.lexsort((points.key[:400], -counts))[:100] < 40).sum() / 40)
     assert np.mean(rates) < 2 / 3 * 100 / 400
@@ -116,11 +118,32 @@ def test_blocks_are_bounded_and_every_majority_row_trains_equally_often(majority
 
     sizes, y = [], np.repeat([0, 1], [majority, minority])
     vote, points = election(np.random.default_rng(0).normal(size=(len(y), 2)), y, KeepsAll(), 200)
-    placed = list(vote.deal.place(points, 0, 1))
-    shards = [points[np.concatenate([rows for at, rows in placed if at == s])] for s in range(vote.deal.shards)]
-    counts = np.concatenate([vote.votes(shard, range(4)).counts for shard in shards])
-    assert counts.tolist() == [2] * majority and len(sizes) == 4 * vote.deal.blocks
+    deal, placed = vote.seating.deals[0], list(vote.seating.place(points, 0, 1))
+    shards = [points[np.concatenate([rows for at, rows in placed if at == s])] for s in range(deal.shards)]
+    counts = np.concatenate([vote.votes(shard, range(4)).majority.score for shard in shards])
+    assert counts.tolist() == [2] * majority and len(sizes) == 4 * deal.blocks
     assert max(size for size, _ in sizes) <= 200 and min(tested for _, tested in sizes) >= min(minority, 20) // 2
     keys = shards[0].key[shards[0].label == 0], shards[0].key[shards[0].label == 1]
-    first, second = (set(next(vote.deal.blocks_of(*keys, salt))[0]) for salt in (1, 2))
-    assert vote.deal.blocks == 1 or len(first & second) < len(first) / 2
+    first, second = (set(next(deal.blocks_of(*keys, salt))[0]) for salt in (1, 2))
+    assert deal.blocks == 1 or len(first & second) < len(first) / 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_group_is_seated_whole_or_in_shards_of_its_own(seed):
+    rng = np.random.default_rng(seed)
+    majority = rng.choice([0, 2, 30, 150, 900, 8000], 60, p=[0.1, 0.3, 0.3, 0.15, 0.1, 0.05])
+    minority = rng.integers(2, 40, 60)
+    group = np.r_[np.repeat(range(60), majority), np.repeat(range(60), minority)]
+    label = np.repeat([0, 1], [majority.sum(), minority.sum()])
+    points = Points.of(rng.integers(0, 2**62, len(group)), label, np.zeros((len(group), 1)))
+    points.group[:] = group
+    seating, shards, places = Seating.of(majority, minority, 200, 64), {}, np.zeros(len(group), dtype=int)
+    for shard, rows in seating.place(points, 0, 1):
+        shards[shard] = np.append(shards.get(shard, rows[:0]), rows)
+        places[rows] += 1
+    assert (places[label == 0] == 1).all() and ((places > 0) == (majority[group] > 0)).all()
+    assert sorted(shards) == list(range(len(seating.blocks))) and len(shards) < 40
+    for shard, rows in shards.items():
+        deals = [seating.deals[own] for own in set(group[rows])]
+        assert len(rows) <= 2 * 16 * 200 and (len(deals) == 1 or all(deal.shards == 1 for deal in deals))
+        assert seating.blocks[shard] == sum(deal.blocks_per_shard for deal in deals)

@@ -33,15 +33,18 @@ def test_row_hash_tells_small_whole_numbers_apart():
 @pytest.mark.parametrize("seed", range(50))
 def test_shares_follow_the_largest_remainders(seed):
     rng = np.random.default_rng(seed)
-    rows = {int(w): int(rng.integers(1, 30)) for w in rng.choice(np.arange(1, 9), 4, replace=False)}
-    total = int(rng.choice([1, 7, 60, 10**12]))
-    shares = Shares.of(rows, total)
-    ideal = {w: Fraction(total * w, sum(v * n for v, n in rows.items())) for w in rows}
-    assert sum(shares.base[w] * n for w, n in rows.items()) + shares.winners == total
-    assert all(abs(shares.base[w] - ideal[w]) < 1 for w in rows)
-    raised = [ideal[w] % 1 for w in rows if shares.base[w] > ideal[w] or w in shares.tied]
-    lowered = [ideal[w] % 1 for w in rows if shares.base[w] <= ideal[w]]
-    assert min(raised, default=1) >= max(lowered, default=0)
+    contest, weight, rows = rng.integers(0, 3, 12), rng.integers(1, 9, 12), rng.integers(1, 30, 12)
+    contest[:3], totals = range(3), rng.choice([0, 1, 7, 60, 10**12], 3)
+    shares = Shares.of(contest, weight, rows, totals)
+    for own, total in enumerate(totals.tolist()):
+        at = np.flatnonzero(contest == own)
+        ideal = {i: Fraction(total * int(weight[i]), int(weight[at] @ rows[at])) for i in at}
+        assert shares.base[at] @ rows[at] + shares.winners[own] == total
+        assert shares.winners[own] <= shares.candidates[own] == rows[at] @ shares.is_tied[at]
+        assert all(abs(int(shares.base[i]) - ideal[i]) < 1 for i in at)
+        raised = [ideal[i] % 1 for i in at if int(shares.base[i]) > ideal[i] or shares.is_tied[i]]
+        lowered = [ideal[i] % 1 for i in at if int(shares.base[i]) <= ideal[i]]
+        assert min(raised, default=1) >= max(lowered, default=0)
 
 
 def made(partners, quotas):
@@ -67,10 +70,12 @@ def test_lots_meet_each_quota_with_uniform_partners_in_any_batch():
     assert len(np.unique(step)) == len(step) and np.abs(np.histogram(step, 4, (0, 1))[0] - len(step) / 4).max() < 1500
 
 
-def test_any_other_row_of_a_group_is_as_likely_a_partner():
-    seed, partner, _ = made(AnyOther(points_of([[0], [1], [2]]), range(3)), np.full(3, 80_000)).T
-    counts = np.bincount((3 * seed + partner).astype(int), minlength=9).reshape(3, 3)
-    assert np.abs(counts - 40_000 * (1 - np.eye(3))).max() < 700 and np.trace(counts) == 0
+def test_any_other_row_of_a_hand_is_as_likely_a_partner():
+    hand = np.array([7, 2, 7, 2, 7, 2])
+    seed, partner, _ = made(AnyOther.of(points_of(np.arange(6)[:, None]), hand), np.full(6, 80_000)).T
+    counts = np.bincount((6 * seed + partner).astype(int), minlength=36).reshape(6, 6)
+    may_meet = (hand == hand[:, None]) & ~np.eye(6, dtype=bool)
+    assert np.abs(counts[may_meet] - 40_000).max() < 700 and not counts[~may_meet].any()
 
 
 @pytest.mark.parametrize("seed", range(5))

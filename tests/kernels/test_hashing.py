@@ -12,7 +12,7 @@ from spark_resample.kernels.hashing.cell_tree import CellTree, Leaves, Trunk, af
 from spark_resample.kernels.hashing.kmeans_lsh import Centroids, calibrate_kmeans, cells_for
 from spark_resample.kernels.hashing.projection_lsh import calibrate_projection
 from spark_resample.kernels.hashing.reduction import Reduction
-from spark_resample.kernels.hashing.router import Router, Trial
+from spark_resample.kernels.hashing.router import Router, Sides, Trial
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.sharding import Load, ShardPlan
 from spark_resample.kernels.search.topk import nearest, nearest_in_cells
@@ -75,18 +75,24 @@ def test_both_kernels_fit_the_same_cells_and_route_alike(under_both_kernels, sha
     np.testing.assert_equal(*under_both_kernels(fit_and_route))
 
 
-@pytest.mark.parametrize("classes", [[Router.ANY_CLASS], [2, 0]])
-def test_each_class_is_routed_to_its_own_nearest_cells(kernel, monkeypatch, classes):
+@pytest.mark.parametrize(
+    ("sides", "hashed", "exact"), [(Sides(), [0], []), (Sides(1, 3), [0, 2], []), (Sides(2, 3), [1, 3], [4, 5])]
+)
+def test_each_side_is_routed_to_its_own_nearest_cells(kernel, monkeypatch, sides, hashed, exact):
     monkeypatch.setattr(router, "_BLOCK_ROWS", 37)
     rng = np.random.default_rng(0)
     points = Points.of(np.arange(500), rng.integers(0, 3, 500), rng.integers(0, 4, (500, 4)).astype(float))
     metric = Metric.fit([Slot("x")] * 3 + [Slot("c", Role.CATEGORY)], points, None, 3)
     flat = metric.flatten(points, 1.0)
-    hashers = {label: Centroids(flat[20 * at : 20 * at + 20], 3) for at, label in enumerate(classes)}
-    routes, expected = Router(metric, hashers, dict.fromkeys(classes, 1.0)), np.full((500, 4), -1)
-    for at, (label, hasher) in enumerate(hashers.items()):
-        rows = (points.label == label) | (label == Router.ANY_CLASS)
-        expected[rows, :3] = brute(Space.plain(flat[rows]), Space.plain(hasher.centres), 3)[0] + 20 * at
+    points.group[:] = rng.integers(0, sides.groups, 500)
+    side = points.group * sides.classes + points.label % sides.classes
+    hashers = {own: Centroids(flat[20 * at : 20 * at + 20], 3) for at, own in enumerate(hashed)}
+    routes = Router.of(metric, sides, np.isin(range(len(sides)), hashed + exact), hashers, dict.fromkeys(hashed, 1.0))
+    expected = np.full((500, 4), -1)
+    for at, (own, hasher) in enumerate(hashers.items()):
+        expected[side == own, :3] = brute(Space.plain(flat[side == own]), Space.plain(hasher.centres), 3)[0] + 20 * at
+    for at, own in enumerate(exact):
+        expected[side == own, 0] = 20 * len(hashed) + at
     np.testing.assert_equal(routes.query_cells(points), expected)
     np.testing.assert_equal(routes.pool_cells(points), routes.pool_cells_among(expected))
 
@@ -130,7 +136,9 @@ def test_a_tree_has_more_cells_than_its_first_sample_and_keeps_its_recall(width,
     calibrated = tree_on(pool, trial, 300, dimensions)
     tree = pickle.loads(pickle.dumps(calibrated.hasher))
     assert len(pickle.dumps(calibrated.hasher)) < 4 * tree.cells * dimensions + 8 * width * 40
-    routes = Router(Metric.fit([Slot("x")] * width, as_points(pool), None, 1), {0: tree}, {0: 1.0})
+    routes = Router.of(
+        Metric.fit([Slot("x")] * width, as_points(pool), None, 1), Sides(), np.ones(1, bool), {0: tree}, {0: 1.0}
+    )
     visits, homes = routes.query_cells(as_points(unseen)), routes.pool_cells(as_points(pool))
     found = nearest_in_cells(Space.plain(unseen), visits, Space.plain(pool), homes, 5)[0]
     recall = (found[:, :, None] == nearest(Space.plain(unseen), Space.plain(pool), 5)[0][:, None]).any(axis=1).mean()

@@ -9,7 +9,7 @@ from spark_resample.kernels.clustering.lloyd import Sums
 from spark_resample.kernels.distance.metric import Metric, Role, Slot, Space
 from spark_resample.kernels.distance.scales import Scale
 from spark_resample.kernels.hashing.kmeans_lsh import Centroids
-from spark_resample.kernels.hashing.router import Router
+from spark_resample.kernels.hashing.router import Router, Sides
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.topk import nearest
 
@@ -57,7 +57,9 @@ def test_no_search_copies_its_input(kernel, points, job):
     call = {
         "large pool": lambda: nearest(space[:10], space, 5),
         "many queries": lambda: nearest(space, space[:10], 1),
-        "routing": lambda: Router(metric, {0: Centroids(centres, 1)}, {0: 1.0}).query_cells(points),
+        "routing": lambda: Router.of(
+            metric, Sides(), np.ones(1, bool), {0: Centroids(centres, 1)}, {0: 1.0}
+        ).query_cells(points),
         "k-means": lambda: Sums.of(points.x, points.key, centres, 1e-6),
     }[job]
     nearest(space[:1], space[:1], 1)  # compiling allocates too

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from spark_resample.kernels.distance.metric import Space
-from spark_resample.kernels.rows.arrays import expand, groups, slices
+from spark_resample.kernels.rows.arrays import by_value, expand, slices
 from spark_resample.kernels.search.topk import best_pairs, first_twins, nearest, nearest_in_cells
 from tests.kernels.brute_force import SHAPES, brute, check_random_search, random_cells, share_a_cell
 
@@ -135,5 +135,5 @@ def test_first_twins_keeps_the_lowest_keys():
 
 def test_index_helpers():
     assert [part.tolist() for part in expand(np.array([2, 0, 3]))] == [[0, 0, 2, 2, 2], [0, 1, 0, 1, 2]]
-    assert {v: at.tolist() for v, at in groups(np.array([70000, -1, 2, 70000]))} == {2: [2], 70000: [0, 3]}
+    assert {v: at.tolist() for v, at in by_value(np.array([70000, -1, 2, 70000]))} == {2: [2], 70000: [0, 3]}
     assert list(slices(10, 4)) == [slice(0, 3), slice(3, 6), slice(6, 10)]

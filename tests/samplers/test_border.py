@@ -53,7 +53,14 @@ def test_bn_smotes_sets_are_those_of_brute_force(real, monkeypatch):
 
 
 def test_k3_is_the_papers_while_that_is_cheap():
-    assert [default_k3(rows) for rows in (2, 268, 1586, 2000, 20_000, 10**7)] == [1, 134, 793, 1000, 100, 10]
+    assert [default_k3(np.array([rows]))[0] for rows in (2, 268, 1586, 2000, 20_000, 10**7)] == [
+        1,
+        134,
+        793,
+        1000,
+        100,
+        10,
+    ]
 
 
 def test_with_five_neighbours_three_or_four_of_the_majority_is_danger_and_five_is_noise(spark):

@@ -42,7 +42,8 @@ def test_help_shows_every_argument_with_its_type_and_default(kind):
 def test_the_arguments_keep_their_released_order():
     assert " ".join(SMOTE().get_params()) == (
         "k_neighbors label_col features_col categorical_cols id_col sampling_strategy sampling_rate "
-        "scaling handle_invalid provenance neighbors staging random_state emit weight_col reweight metric new_ids"
+        "scaling handle_invalid provenance neighbors staging random_state "
+        "group_cols small_groups emit weight_col reweight metric new_ids"
     )
 
 

@@ -1,8 +1,6 @@
 """How many jobs, scans and searches a run takes, by Spark's own account."""
 
-from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 from uuid import uuid4
 
 import numpy as np
@@ -14,24 +12,9 @@ from spark_resample import ADASYN, SMOTE, BorderlineSMOTE, EditedNearestNeighbou
 from spark_resample.frames.transport.dealing import _once_each
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.neighborhoods import Pool
-from tests.helpers import bag, blobs, frame, from_pandas, resample
+from tests.helpers import account, bag, blobs, frame, from_pandas, resample
 
 THOROUGH = pytest.mark.thorough
-
-
-@contextmanager
-def account(spark):
-    context, group, spent = spark.sparkContext, uuid4().hex, SimpleNamespace()
-    context.setLocalProperty("spark.jobGroup.id", group)
-    try:
-        yield spent
-    finally:
-        context.setLocalProperty("spark.jobGroup.id", None)
-    context._jsc.sc().listenerBus().waitUntilEmpty()
-    tracker, store = context.statusTracker(), context._jsc.sc().statusStore()
-    jobs = tracker.getJobIdsForGroup(group)
-    stages = {stage for job in jobs for stage in tracker.getJobInfo(job).stageIds}
-    spent.jobs, spent.bytes_read = len(jobs), [store.lastStageAttempt(stage).inputBytes() for stage in stages]
 
 
 @pytest.mark.parametrize("kind", [SMOTE, ADASYN, TomekLinks])

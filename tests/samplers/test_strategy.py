@@ -3,7 +3,11 @@ import pytest
 from spark_resample import SMOTE, ResampleError, TomekLinks
 from spark_resample.base.strategy import Classes
 
-CLASSES = Classes(["a", "b", "c"], [100, 20, 10], [100, 20, 10], 1)
+CLASSES = Classes.counted(["a", "b", "c"], [[100, 20, 10]])
+
+
+def by_class(targets):
+    return {label: targets.final[0, label] for label in targets.classes}
 
 
 @pytest.mark.parametrize(
@@ -20,7 +24,7 @@ CLASSES = Classes(["a", "b", "c"], [100, 20, 10], [100, 20, 10], 1)
     ],
 )
 def test_oversampling_targets(strategy, rate, targets):
-    assert CLASSES.grown(strategy, rate) == targets
+    assert by_class(CLASSES.grown(strategy, rate)) == targets
 
 
 @pytest.mark.parametrize(
@@ -34,12 +38,12 @@ def test_oversampling_targets(strategy, rate, targets):
     ],
 )
 def test_undersampling_targets(strategy, rate, targets):
-    assert CLASSES.shrunk(strategy, rate) == targets
+    assert by_class(CLASSES.shrunk(strategy, rate)) == targets
 
 
 def test_a_class_can_be_named_as_text():
-    assert [Classes(labels, [2, 1], [2, 1], 1).cleaned(["1"]) for labels in ([0, 1], [1.0, 2.0])] == [[1], [0]]
-    assert Classes([False, True], [2, 1], [2, 1], 1).cleaned(["TRUE"]) == [1]
+    assert [Classes.counted(labels, [[2, 1]]).cleaned(["1"]).classes for labels in ([0, 1], [1.0, 2.0])] == [[1], [0]]
+    assert Classes.counted([False, True], [[2, 1]]).cleaned(["TRUE"]).classes == [1]
 
 
 @pytest.mark.parametrize(

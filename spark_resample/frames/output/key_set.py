@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from spark_resample.frames.reading.keys import broadcast_keys
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.transport.point_set import PointSet
+from spark_resample.kernels.rows.arrays import Mask
 from spark_resample.kernels.rows.points import Points
 
 _BITS_PER_KEY = 32  # which lets 3% of the other rows through
@@ -38,9 +39,13 @@ class KeySet:
         rows = table.with_keys(self.sizes)
         return deliver(table, self._outside(rows), basis=basis, removed=lambda: self._among(rows))
 
-    def kept_in(self, table: Table, classes: Collection[int], basis: Sequence[PointSet]) -> Delivery:
-        """The table with only these rows left of those of these classes that take part."""
+    def kept_in(self, table: Table, strata: Mask, basis: Sequence[PointSet]) -> Delivery:
+        """The table with only these rows left of those of these strata that take part."""
+        classes = np.flatnonzero(strata.any(axis=0)).tolist()
         rows, is_subject = table.with_keys(classes), table.census.is_in(classes)
+        if table.is_grouped:
+            rows = table.with_stratum_values(rows, strata, subject=np.ones(strata.shape, dtype=np.int64))
+            is_subject &= F.col("subject").isNotNull()
         if table.excludes:
             rows, is_subject = with_opaque(rows, "valid", F.expr(table.is_valid)), is_subject & F.col("valid")
         is_exempt = ~F.coalesce(is_subject, F.lit(False))

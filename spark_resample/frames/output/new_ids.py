@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -13,7 +14,7 @@ from spark_resample.errors import ResampleError
 from spark_resample.frames.output.new_rows import joined
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
-from spark_resample.frames.schema.columns import Col
+from spark_resample.frames.schema.columns import Col, quoted
 
 _PREFIX = "syn-"
 _BAND_SEEDS = 1_000_000
@@ -42,14 +43,9 @@ class NewIds:
         if (col := table.columns.id) is None or not table.options.columns.generates_ids:
             return None
         is_text = isinstance(col.type, T.StringType)
-        # With leading zeros, or more digits, a text is none that will be made.
-        digits = f"regexp_extract(string(binary({col.alias})), '(?i)^{_PREFIX}([1-9][0-9]{{0,18}})$')"
-        measure = f"max(try_cast({digits} AS decimal(19)))" if is_text else f"least(min({col.alias}), 0)"
-        ids = table.every_row.select(col.alias)
-        if (first := table.first_input) is not None:  # a key that an earlier step removed is still the user's
-            ids = ids.union(first.toDF(*(f"c{at}" for at in range(len(first.columns)))).select(col.alias))
+        others = (rows.select(F.col(quoted(col.name)).alias(col.alias)) for rows in table.key_holders)
         with table.journal.stage("numbering the new rows"):
-            found = ids.selectExpr(measure).collect()[0][0] or 0
+            found = max((_last_key(rows, col.alias, is_text) for rows in (table.every_row, *others)), key=abs)
         taken, most = abs(found), _room(T.LongType() if is_text else col.type)
         if taken + new_rows > most:
             raise ResampleError(
@@ -82,6 +78,17 @@ class NewIds:
         if isinstance(kind, T.StringType):
             return F.coalesce(F.expr(f"concat('{_PREFIX}', {number})").cast(kind), F.lit(""))
         return F.expr(sql.never_null(f"CAST(-({number}) AS {kind.simpleString()})", kind))
+
+
+def _last_key(rows: DataFrame, name: str, is_text: bool) -> Any:
+    """The number of the last key that looks like a generated one; or 0."""
+    if is_text:  # with leading zeros, or more digits, a text is none that will be made
+        digits = f"regexp_extract(string(binary(string({name}))), '(?i)^{_PREFIX}([1-9][0-9]{{0,18}})$')"
+        return rows.selectExpr(f"max(try_cast({digits} AS decimal(19)))").collect()[0][0] or 0
+    ids = rows.select(name)
+    # A CSV file gives its numbers as text.
+    number = name if isinstance(ids.schema[0].dataType, T.NumericType) else f"try_cast({name} AS decimal(38))"
+    return ids.selectExpr(f"least(min({number}), 0)").collect()[0][0] or 0
 
 
 def _room(kind: T.DataType) -> int:

@@ -1,7 +1,12 @@
-"""Exactly n rows of each group, by keyed draw or by score, without sorting the group."""
+"""Exactly n rows of each contest, by keyed draw or by score, without sorting the contest.
 
-import math
-from collections.abc import Callable, Mapping
+A contest is any numbered set of rows, such as a stratum or a cluster. Arrays are indexed by its number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -9,97 +14,131 @@ from pyspark.sql import DataFrame
 from spark_resample.errors import ResampleError
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
-from spark_resample.frames.schema.expressions import by_group
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.kernels.rows.arrays import Ints, groups
-from spark_resample.kernels.rows.draws import HIGHEST, LOWEST, cutoff_for, draw
+from spark_resample.kernels.rows.arrays import Floats, Ints, place_in_run, run_starts, sums_before
+from spark_resample.kernels.rows.draws import HIGHEST, LOWEST, draw
 from spark_resample.kernels.rows.points import Points
 
 _DEVIATIONS = 8
 _BAND_ROWS = 1_000_000
 
 
-def find_cutoffs(rows: DataFrame, wanted: Mapping[int, tuple[int, int]], salt: int) -> dict[int, int]:
-    """For each ``grp`` with (size, n), the draw that exactly n of its ``key``s stay at or below.
+@dataclass(frozen=True)
+class _Windows:
+    """Draws are uniform, so the n-th smallest is known in advance to within a few times the square root of the size.
 
-    Draws are uniform, so the n-th smallest is known in advance to within a few times the square
-    root of the size. One pass counts the draws below that window and ranks only those inside it.
+    One pass counts the draws below that window, and ranks only those inside it.
     """
-    cutoffs = {group: HIGHEST for group, (size, n) in wanted.items() if 0 < size <= n}
-    ranks = {group: n for group, (size, n) in wanted.items() if 0 < n < size}
-    if not ranks:
+
+    open: Ints  # the contests in which some rows win, but not all
+    low: Ints  # by contest
+    high: Ints
+    cutoffs: Ints  # of the other contests
+
+    @classmethod
+    def of(cls, sizes: Ints, wanted: Ints) -> _Windows:
+        is_open, rows = (wanted > 0) & (wanted < sizes), np.maximum(sizes, 1)
+        margin = _DEVIATIONS * np.sqrt(wanted * np.maximum(1 - wanted / rows, 0)) + _DEVIATIONS**2
+        low, high = (np.where(is_open, _cutoffs_for((wanted + side) / rows), LOWEST) for side in (-margin, margin))
+        return cls(np.flatnonzero(is_open), low, high, np.where(wanted > 0, HIGHEST, LOWEST))
+
+    def closed(self, contests: Ints, draws: Ints) -> Ints:
+        if len(contests) != len(self.open):
+            raise ResampleError(sql.INPUT_CHANGED)
+        cutoffs = self.cutoffs.copy()
+        cutoffs[contests] = draws
         return cutoffs
-    low, high = {}, {}
-    for group, n in ranks.items():
-        size = wanted[group][0]
-        margin = _DEVIATIONS * math.sqrt(n * (1 - n / size)) + _DEVIATIONS**2
-        low[group], high[group] = cutoff_for((n - margin) / size), cutoff_for((n + margin) / size)
+
+
+def _cutoffs_for(shares: Floats) -> Ints:
+    return np.where(shares < 1, ((np.clip(shares, 0, 1 - 2.0**-53) - 0.5) * 2.0**64).astype(np.int64), HIGHEST)
+
+
+def find_cutoffs(table: Table, rows: DataFrame, sizes: Ints, wanted: Ints, salt: int) -> Ints:
+    """For each ``contest``, the draw that exactly the wanted number of its ``key``s stay at or below."""
+    windows = _Windows.of(sizes, wanted)
+    if not len(at := windows.open):
+        return windows.cutoffs
+    drawn = rows.selectExpr("contest", f"{sql.draw_of('key', salt)} draw")
     found = (
-        rows.selectExpr("grp", f"{sql.draw_of('key', salt)} draw")
-        .where(f"draw <= {by_group(high, 'grp')}")
-        .selectExpr("grp", f"if(draw < {by_group(low, 'grp')}, {LOWEST}L, draw) draw")
-        .groupBy("grp", "draw")
+        table.with_values(drawn, {"contest": at}, low=windows.low[at], high=windows.high[at], wanted=wanted[at])
+        .where("draw <= high")
+        .selectExpr("contest", "wanted", f"if(draw < low, {LOWEST}L, draw) draw")
+        .groupBy("contest", "wanted", "draw")
         .count()
-        .selectExpr("grp", "draw", "sum(count) OVER (PARTITION BY grp ORDER BY draw) place")
-        .where(f"place = {by_group(ranks, 'grp')} AND draw > {LOWEST}L")
+        .selectExpr("*", "sum(count) OVER (PARTITION BY contest ORDER BY draw) place")
+        .where(f"place = wanted AND draw > {LOWEST}L")
+        .select("contest", "draw")
         .collect()
     )
-    if len(found) != len(ranks):
-        raise ResampleError(sql.INPUT_CHANGED)
-    return cutoffs | {row.grp: row.draw for row in found}
-
-
-def is_selected(cutoffs: Mapping[int, int], group: str, salt: int) -> str:
-    return f"coalesce({sql.draw_of('key', salt)} <= {by_group(cutoffs, group)}, false)"
-
-
-def is_among_best(
-    rows: DataFrame, histograms: Mapping[int, Mapping[int, int]], wanted: Mapping[int, int], salt: int
-) -> str:
-    """SQL that holds for the n rows of each ``grp`` with the highest ``score``, ties by keyed draw.
-
-    `histograms` has each group's rows by score.
-    """
-    thresholds, tied = {}, {}
-    for group, n in wanted.items():
-        for score, count in sorted(histograms[group].items(), reverse=True):
-            thresholds[group], tied[group] = score, (count, n)
-            if (n := n - count) <= 0:
-                break
-    threshold = by_group(thresholds, "grp")
-    cutoffs = find_cutoffs(rows.where(f"score = {threshold}"), tied, salt)
-    return f"score > {threshold} OR (score = {threshold} AND {is_selected(cutoffs, 'grp', salt)})"
-
-
-def with_ranks(rows: DataFrame, largest_group: int, salt: int) -> DataFrame:
-    """``grp``, ``key``, ``score`` and the place in the order of `is_among_best`, counted from 1.
-
-    The leading bits of the draws cut each score into bands, which are counted, and sorted one by one.
-    """
-    bits = max((largest_group // _BAND_ROWS).bit_length(), 1)
-    drawn = sql.draw_of("key", salt)
-    banded = rows.selectExpr("*", f"{drawn} draw", f"shiftright({drawn}, {64 - bits}) band")
-    band = ["grp", "score", "band"]
-    before = "sum(count) OVER (PARTITION BY grp ORDER BY score DESC, band) - count before"
-    return banded.join(banded.groupBy(*band).count().selectExpr(*band, before).hint("broadcast"), band).selectExpr(
-        "grp", "key", "score", "before + row_number() OVER (PARTITION BY grp, score, band ORDER BY draw)"
-    )
+    return windows.closed(*np.array(found, dtype=np.int64).reshape(-1, 2).T)
 
 
 def find_point_cutoffs(
-    points: PointSet, group_of: Callable[[Points], Ints], wanted: Mapping[int, tuple[int, int]], salt: int
-) -> dict[int, int]:
-    """As `find_cutoffs`. A point in no group has a negative one."""
+    table: Table, points: PointSet, contest_of: Callable[[Points], Ints], sizes: Ints, wanted: Ints, salt: int
+) -> Ints:
+    """As `find_cutoffs`. A point in no contest has -1."""
     if points.parts:
-        return find_cutoffs(points.stream().longs(lambda rows: (group_of(rows), rows.key), "grp", "key"), wanted, salt)
-    draws, ranks = draw(points.held.key, salt), {group: min(own) - 1 for group, own in wanted.items() if min(own)}
-    members = ((group, draws[at]) for group, at in groups(group_of(points.held)) if group in ranks)
-    return {group: int(np.partition(own, ranks[group])[ranks[group]]) for group, own in members}
+        rows = points.stream().longs(lambda block: (contest_of(block), block.key), "contest", "key")
+        return find_cutoffs(table, rows, sizes, wanted, salt)
+    windows, contest = _Windows.of(sizes, wanted), contest_of(points.held)
+    contest, draws = contest[contest >= 0], draw(points.held.key[contest >= 0], salt)
+    is_below = draws < windows.low[contest]
+    inside = np.flatnonzero(~is_below & (draws <= windows.high[contest]))
+    inside = inside[np.lexsort((draws[inside], contest[inside]))]
+    below, own = np.bincount(contest[is_below], minlength=len(sizes)), contest[inside]
+    last = inside[below[own] + place_in_run(run_starts(own)) + 1 == wanted[own]]
+    return windows.closed(contest[last], draws[last])
 
 
-def find_class_cutoffs(table: Table, wanted: Mapping[int, int], salt: int) -> dict[int, int]:
-    """For each class, the draw that so many of its rows' keys stay at or below. The table has no features."""
-    ranks = {label: (table.counts[label], n) for label, n in wanted.items()}
-    if table.is_small:
-        return find_point_cutoffs(table.points(wanted), lambda rows: rows.label, ranks, salt)
-    return find_cutoffs(table.keyed(wanted).selectExpr("cls grp", "key"), ranks, salt)
+def find_stratum_cutoffs(table: Table, wanted: Ints, salt: int) -> Ints:
+    """By group and class, the draw that so many of its rows' keys stay at or below. The table has no features."""
+    strata, count = table.strata, len(table.classes)
+    is_open = (wanted > 0) & (wanted < strata)
+    classes, contests = np.flatnonzero(is_open.any(axis=0)).tolist(), (strata.ravel(), wanted.ravel())
+    if table.is_small or not classes:
+        points = table.points(classes)
+        cutoffs = find_point_cutoffs(table, points, lambda rows: rows.group * count + rows.label, *contests, salt)
+    else:
+        numbers = np.arange(strata.size).reshape(strata.shape)
+        rows = table.with_stratum_values(table.keyed(classes), is_open, contest=numbers)
+        cutoffs = find_cutoffs(table, rows, *contests, salt)
+    return cutoffs.reshape(strata.shape)
+
+
+def is_selected(salt: int) -> str:
+    """SQL on a row's ``key`` and ``cutoff``."""
+    return f"coalesce({sql.draw_of('key', salt)} <= cutoff, false)"
+
+
+def best_rows(table: Table, rows: DataFrame, histogram: Ints, wanted: Ints, salt: int) -> DataFrame:
+    """The wanted number of each ``contest``'s rows with the highest ``score``, ties by keyed draw.
+
+    Each row of `histogram` has a contest, a score, and how many rows have them.
+    """
+    contest, score, count = histogram[np.lexsort((-histogram[:, 1], histogram[:, 0]))].T
+    left = wanted[contest] - sums_before(count, run_starts(contest))
+    is_last = (left > 0) & (left <= count)
+    at, threshold = contest[is_last], score[is_last]
+    sizes, winners = np.zeros_like(wanted), np.zeros_like(wanted)
+    sizes[at], winners[at] = count[is_last], left[is_last]
+    tied = table.with_values(rows, {"contest": at}, threshold=threshold).where("score = threshold")
+    cutoffs = find_cutoffs(table, tied, sizes, winners, salt)
+    judged = table.with_values(rows, {"contest": at}, threshold=threshold, cutoff=cutoffs[at])
+    return judged.where(f"score > threshold OR (score = threshold AND {is_selected(salt)})").select(rows.columns)
+
+
+def with_ranks(rows: DataFrame, largest_contest: int, salt: int) -> DataFrame:
+    """``contest``, ``key``, ``score`` and the ``place`` in the order of `best_rows`, counted from 1.
+
+    The leading bits of the draws cut each score into bands, which are counted, and sorted one by one.
+    """
+    bits = max((largest_contest // _BAND_ROWS).bit_length(), 1)
+    drawn = sql.draw_of("key", salt)
+    banded = rows.selectExpr("*", f"{drawn} draw", f"shiftright({drawn}, {64 - bits}) band")
+    band = ["contest", "score", "band"]
+    before = "sum(count) OVER (PARTITION BY contest ORDER BY score DESC, band) - count before"
+    place = "before + row_number() OVER (PARTITION BY contest, score, band ORDER BY draw) place"
+    return banded.join(banded.groupBy(*band).count().selectExpr(*band, before), band).selectExpr(
+        "contest", "key", "score", place
+    )

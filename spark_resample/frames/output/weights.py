@@ -1,50 +1,54 @@
-"""Weights under which each class counts for as much after a run as before it."""
+"""Weights under which each class counts for as much in each group after a run as before it."""
 
-from collections.abc import Mapping, Sequence
-from fractions import Fraction
-
+import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample.errors import ResampleError
+from spark_resample.frames.reading.census import by_stratum
 from spark_resample.frames.reading.table import Table
+from spark_resample.frames.schema import expressions as sql
+from spark_resample.kernels.rows.arrays import Floats, Ints
 
 _HEAVIEST = 1e9  # so that the sum over a hundred billion rows fits a decimal
 
 
-def totals_before(table: Table) -> Sequence[Fraction]:
-    """By class. It refuses weights that can't be scaled."""
+def totals_before(table: Table) -> Floats:
+    """By group and class. It refuses weights that can't be scaled."""
     if (col := table.columns.weight) is None:
-        return [Fraction(count) for count in table.census.counts]
+        return table.census.strata.astype(float)
     return _totals(table, table.every_row, col.alias)
 
 
-def reweighted(table: Table, result: DataFrame, before: Sequence[Fraction], changed: Mapping[int, int]) -> DataFrame:
-    """`result` is under the user's names, and `changed` has the new counts of its classes."""
+def reweighted(table: Table, result: DataFrame, before: Floats, counted: Ints) -> DataFrame:
+    """`result` is under the user's names, and `counted` has its rows by group and class."""
     columns, aliases = table.columns, [f"c{position}" for position in range(len(result.columns))]
     position = len(aliases) - 1 if columns.weight is None else columns.weight.position
     rows = result.toDF(*aliases).withColumn("cls", table.census.class_of(F.col(columns.label.alias)))
-    counted = [Fraction(changed.get(label, count)) for label, count in enumerate(table.counts)]
+    if table.is_grouped:
+        rows = rows.selectExpr("*", f"{sql.group_hash(columns.groups)} grp")
     after = counted if columns.weight is None else _totals(table, rows, aliases[position])
-    for label in (label for label in table.classes if before[label] and not after[label]):
-        table.journal.warn(f"Class {table.labels[label]!r} has no weight left, so it can't keep its total.")
-    factors = ", ".join(f"{float(old / new) if new else 1.0!r}D" for old, new in zip(before, after, strict=True))
+    for label, lost in enumerate(((before > 0) & (after == 0)).sum(axis=0).tolist()):
+        if lost:
+            where = table.groups.some(lost)
+            table.journal.warn(f"Class {table.labels[label]!r} has no weight left{where}, so it can't keep its total.")
+    is_scaled = (after > 0) & (after != before)
+    rows = table.with_stratum_values(rows, is_scaled, factor=before / np.where(is_scaled, after, 1))
     field = result.schema.fields[position]
-    scaled = F.expr(f"{aliases[position]} * coalesce(get(array({factors}), int(cls)), 1D)").cast(field.dataType)
+    scaled = F.expr(f"{aliases[position]} * coalesce(factor, 1D)").cast(field.dataType)
     weight = scaled.alias("weight", metadata=field.metadata)
     return rows.select(*aliases[:position], weight, *aliases[position + 1 :]).toDF(*result.columns)
 
 
-def _totals(table: Table, rows: DataFrame, weight: str) -> list[Fraction]:
-    """In decimals, because a sum of doubles depends on the order of the rows."""
+def _totals(table: Table, rows: DataFrame, weight: str) -> Floats:
+    """Summed in decimals, because a sum of doubles depends on the order of the rows."""
     is_fit = f"{weight} BETWEEN 0 AND {_HEAVIEST}D"
     measures = f"sum(if({is_fit}, CAST({weight} AS decimal(28, 18)), NULL))", f"count_if(NOT coalesce({is_fit}, false))"
     with table.journal.stage("weighing the classes"):
-        found = rows.where("cls IS NOT NULL").groupBy("cls").agg(*map(F.expr, measures)).collect()
-    if unfit := sum(row[2] for row in found):
+        totals, unfit = by_stratum(table.census, rows, *measures)
+    if unfit.any():
         raise ResampleError(
-            f"weight_col {table.options.columns.weight_col!r} is null, negative or above {_HEAVIEST:,.0f} in {unfit:,} "
-            "rows, so reweight can't scale it. Fill or filter those rows first."
+            f"weight_col {table.options.columns.weight_col!r} is null, negative or above {_HEAVIEST:,.0f} in "
+            f"{unfit.sum():,} rows, so reweight can't scale it. Fill or filter those rows first."
         )
-    totals = {label: Fraction(total) for label, total, _ in found}
-    return [totals.get(label, Fraction()) for label in table.classes]
+    return totals.astype(float)

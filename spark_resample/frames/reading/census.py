@@ -1,13 +1,14 @@
-"""The classes of a table and their sizes, from its label alone."""
+"""The classes and groups of a table and their sizes, from no more than its label and its group columns."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -15,10 +16,14 @@ from pyspark.sql import types as T
 from spark_resample import limits
 from spark_resample.errors import ResampleError
 from spark_resample.frames.platform.session import position_in
+from spark_resample.frames.reading.groups import Groups, check_strata
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.columns import Col, Columns
+from spark_resample.kernels.rows.arrays import Array, Ints
 
 Label = int | float | str | bool
+
+_TEXT_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Census:
     tallies: tuple[Tally, ...]
     unlabelled: Tally
     tasks: int  # of a scan
+    groups: Groups
+    strata: Ints  # rows by group and class
 
     @classmethod
     def of(cls, label: Col, parts: Iterable[tuple[Any, Tally]], tasks: int) -> Census:
@@ -49,7 +56,8 @@ class Census:
             tallies[own] = tallies.get(own, Tally()) + tally
         values = sorted(tallies.keys() - {None})
         labels = _check_labels(values, label, bool(tallies))
-        return cls(label, labels, tuple(tallies[value] for value in values), tallies.get(None, Tally()), tasks)
+        labelled, strata = tuple(tallies[value] for value in values), np.array([[tallies[own].rows for own in values]])
+        return cls(label, labels, labelled, tallies.get(None, Tally()), tasks, Groups.whole_table(), strata)
 
     @property
     def counts(self) -> list[int]:
@@ -81,14 +89,41 @@ class Census:
 
 
 def take_census(rows: DataFrame, columns: Columns) -> Census:
-    """`rows` has the working column ``mark``."""
+    """`rows` has the working column ``mark``, and with groups also ``grp``."""
     values = f"{columns.label.alias} label", "mark", f"{sql.has_null_id(columns)} null_id", "spark_partition_id() task"
-    measures = "count(*)", "sum(mark)", "count_if(null_id)", "max(task)"
+    measures = "count(*) n", "sum(mark) checksum", "count_if(null_id) null_ids", "max(task) tasks"
+    aliases = [col.alias for col in columns.groups]
+    by = ["grp", *aliases] if aliases else []
+    of_labelled = [f"if({is_labelled(columns.label)}, {name}, NULL) {name}" for name in by]
+    counted = rows.selectExpr(*values, *of_labelled).groupBy("label", *by).agg(*map(F.expr, measures))
+    texts = [f"left(string({alias}), {_TEXT_LENGTH})" for alias in aliases]
+    listed = counted.selectExpr("label", "n", "checksum", "null_ids", "tasks", *by[:1], *texts)
     # In one task and one job: the rows are few by now.
-    counted = rows.selectExpr(*values).groupBy("label").agg(*map(F.expr, measures)).coalesce(1)
-    found = counted.head(limits.MAX_CLASSES + 3)
+    found = listed.coalesce(1).head((limits.MAX_STRATA if by else limits.MAX_CLASSES) + 3)
+    if by:
+        check_strata(len(found) - 2, columns.groups)
     tasks = 1 + max((row[4] for row in found), default=0)
-    return Census.of(columns.label, ((row[0], Tally(*row[1:4])) for row in found), tasks)
+    census = Census.of(columns.label, ((row[0], Tally(*row[1:4])) for row in found), tasks)
+    if not by:
+        return census
+    labels, sizes, _, _, _, hashes, *names = zip(*(row for row in found if not is_missing(row[0])), strict=True)
+    groups = Groups.of(columns.groups, hashes, list(zip(*names, strict=True)))
+    check_strata(len(groups) * len(census.labels), columns.groups)
+    index = {label: at for at, label in enumerate(census.labels)}
+    strata = np.zeros((len(groups), len(index)), dtype=np.int64)
+    np.add.at(strata, (groups.index(hashes), np.array([index[label] for label in labels])), sizes)  # type: ignore[arg-type]
+    return replace(census, groups=groups, strata=strata)
+
+
+def by_stratum(census: Census, rows: DataFrame, *measures: str) -> list[Array]:
+    """Aggregates of rows that have ``cls`` and any ``grp``, by group and class. A stratum with no row has 0."""
+    by = ["cls", "grp"] if census.groups.columns else ["cls"]
+    found = rows.where("cls IS NOT NULL").groupBy(*by).agg(*map(F.expr, measures)).collect()
+    group = census.groups.index([row[1] if census.groups.columns else 0 for row in found])
+    values = [np.zeros(census.strata.shape, dtype=object) for _ in measures]
+    for at, own in enumerate(values, len(by)):
+        own[group, np.array([row[0] for row in found], dtype=np.int64)] = [row[at] or 0 for row in found]
+    return values
 
 
 def is_missing(label: Any) -> bool:

@@ -17,7 +17,7 @@ from spark_resample.frames.platform.run import Run
 from spark_resample.frames.reading.census import Census
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.columns import IS_ADDED, Columns
-from spark_resample.frames.transport.streams import Stream
+from spark_resample.frames.transport.streams import Stream, frame_of
 from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.rows.numbering import shared
 
@@ -122,9 +122,7 @@ class Keys:
         hashes, crowded = shared(every_hash), shared(every_hash, limits.CROWD_ROWS).tolist()
         if len(hashes) <= limits.LISTED_KEYS:
             return Twins(hashes.tolist(), crowded)
-        copy = self.run.copy(hashes, hashes.nbytes)
-        listed = Stream.local(self.run, lambda: [copy.value]).longs(lambda values: [values], "hash")
-        return Twins(_hinted(listed, len(hashes)), crowded)
+        return Twins(_hinted(frame_of(self.run, {"hash": hashes}), len(hashes)), crowded)
 
     def _among_rows(self, rows: DataFrame, classes: Collection[int]) -> Twins:
         """In one narrow shuffle, which also checks the census."""

@@ -6,7 +6,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -18,7 +18,7 @@ from spark_resample.frames.platform.fixed_files import file_witness
 from spark_resample.frames.platform.pinning import pinned, plain_steps
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.platform.session import estimated_bytes, is_case_sensitive
-from spark_resample.frames.reading.census import Census, Label, Tally, is_missing, take_census
+from spark_resample.frames.reading.census import Census, Tally, by_stratum, is_missing, take_census
 from spark_resample.frames.reading.head import Head, read_head
 from spark_resample.frames.reading.keys import Keys
 from spark_resample.frames.reading.survey import Findings, Survey
@@ -29,7 +29,7 @@ from spark_resample.frames.schema.categories import Dictionary
 from spark_resample.frames.schema.columns import IS_SYNTHETIC, Columns
 from spark_resample.frames.schema.layout import Layout, RaggedError
 from spark_resample.frames.transport.streams import Stream
-from spark_resample.kernels.rows.arrays import groups
+from spark_resample.kernels.rows.arrays import Ints, by_value
 from spark_resample.kernels.rows.numbering import has_clash, keys_for
 from spark_resample.kernels.rows.points import Points, in_chunks
 from spark_resample.kernels.rows.samples import Sample, fractions_for
@@ -49,31 +49,31 @@ class Needs:
     seeding: Collection[int] = ()  # those of them between whose rows it interpolates
 
 
-NeedsFor = Callable[[Sequence[Label], Sequence[int]], Needs]
+NeedsFor = Callable[[Census, Ints], Needs]
 
 
-def no_needs(labels: Sequence[Label], counts: Sequence[int]) -> Needs:
+def no_needs(census: Census, strata: Ints) -> Needs:
     return Needs()
 
 
 def open_table(frame: DataFrame, options: TableOptions, run: Run, needs_for: NeedsFor = no_needs) -> Table:
-    """`needs_for` is given the labels and their counts, as the sampling strategy sees them."""
+    """`needs_for` is given the census, and the rows by group and class as the sampling strategy sees them."""
     columns = Columns.resolve(frame.schema, options.columns, is_case_sensitive(run.spark))
     options = replace(options, ids_may_be_null=options.ids_may_be_null or IS_SYNTHETIC in columns.provenance)
     with run.journal.stage("counting the classes"):
         rows = _working_rows(frame, columns, options.ids_may_be_null, run)
         layout = find_layout(rows, columns, options.prefers_sparse)
         head = read_head(rows, columns, layout, estimated_bytes(frame))
-        census = _census_of(head, columns) if head.is_whole else take_census(rows, columns)
+        census = _census_of(head, columns) if head.is_whole and not columns.groups else take_census(rows, columns)
     rows = rows.withColumn("cls", census.class_of(F.col(columns.label.alias)))
     reader = _Reader(run, rows, columns, layout, census, head, options)
-    counts = census.counts
+    strata = census.strata
     if options.handle_invalid == "skip":
         with run.journal.stage("checking the features"):
             checked = reader.read(Needs())
         _refuse_emptied_class(census, checked)
-        counts = checked.valid_counts
-    needs = needs_for(census.labels, counts)
+        strata = checked.valid_strata
+    needs = needs_for(census, strata)
     with run.journal.stage("reading the features"):
         features = reader.read(needs)
     _handle_invalid_rows(features, options.handle_invalid, run)
@@ -82,7 +82,7 @@ def open_table(frame: DataFrame, options: TableOptions, run: Run, needs_for: Nee
 
 
 def _working_rows(frame: DataFrame, columns: Columns, ids_may_be_null: bool, run: Run) -> DataFrame:
-    """The rows under generated names, with their ``hash``, and their ``mark`` in the checksum."""
+    """The rows under generated names, with their ``hash``, their ``mark`` in the checksum, and any ``grp``."""
     hashed = sql.id_or_content_hash(columns, ids_may_be_null)
     steps = plain_steps(frame)
     # Asking for a row's file would go past the user's cache.
@@ -93,7 +93,10 @@ def _working_rows(frame: DataFrame, columns: Columns, ids_may_be_null: bool, run
     if not steps:
         rows = pinned(rows, columns.all, run.staging)
     rows = sql.with_unwrapped(rows, columns.features).selectExpr("*", f"{hashed} hash")
-    return rows.selectExpr("*", f"{sql.mark('hash' if witness is None else 'witness', columns.label.alias)} mark")
+    marked = ["hash" if witness is None else "witness", columns.label.alias]
+    if columns.groups:
+        rows, marked = rows.selectExpr("*", f"{sql.group_hash(columns.groups)} grp"), [*marked, "grp"]
+    return rows.selectExpr("*", f"{sql.mark(*marked)} mark")
 
 
 def _census_of(head: Head, columns: Columns) -> Census:
@@ -136,12 +139,12 @@ class _Reader:
             raise ResampleError(sql.INPUT_CHANGED)
         if has_clash(points):
             return self.read(needs, False, has_missing)
-        held_hashes = {label: points.key[at] for label, at in groups(points.label)}
+        held_hashes = {label: points.key[at] for label, at in by_value(points.label)}
         points = points.in_key_order()
         points.key[:] = keys_for(points.key)
         valid_counts = [count - (0 if imputes else found.invalid[label]) for label, count in enumerate(counts)]
         return Features(
-            valid_counts=valid_counts,
+            valid_strata=self._valid_strata(valid_counts),
             invalid_rows=found.invalid.total(),
             invalid_by_column={f.col.name: n for f in layout.features if (n := found.invalid_by_feature[f.start])},
             invalid_checksum=found.invalid_checksum,
@@ -154,6 +157,21 @@ class _Reader:
             extract=None if extract is None else (frozenset(needs.seeding), extract),
             dictionary=Dictionary.of_points(layout, self.head.points, self.head.texts) if is_small else None,
         )
+
+    def _valid_strata(self, valid_counts: list[int]) -> Ints:
+        if valid_counts == self.census.counts:
+            return self.census.strata
+        if not self.columns.groups:
+            return np.array([valid_counts])
+        valid = self.census.strata - self._invalid_strata
+        if valid.sum(axis=0).tolist() != valid_counts:
+            raise ResampleError(sql.INPUT_CHANGED)
+        return valid
+
+    @cached_property
+    def _invalid_strata(self) -> Ints:
+        invalid = where_opaque(self.rows, F.expr(f"NOT {self.layout.is_valid}"))
+        return by_stratum(self.census, invalid, "count(*)")[0].astype(np.int64)
 
     def _worth_holding(self, needs: Needs) -> list[int]:
         counts, row_bytes = self.census.counts, self.layout.shape.bytes
@@ -173,6 +191,7 @@ class _Reader:
         ]
         points = head.points.copy()
         points.label[:], points.score[:] = np.array(labelled, dtype=np.int64).reshape(-1, 2).T
+        points.group[:] = self.census.groups.index(points.group)
         return points
 
     def _scan(self, survey: Survey, needs: Needs, start: Findings) -> tuple[Findings, DataFrame | None]:
@@ -184,8 +203,8 @@ class _Reader:
         else:
             rows = where_opaque(self.rows, passes)
         layout, rows = self.layout, rows.selectExpr("hash", "cls", "mark", *self.layout.encoded)
-        blocks = Stream.over(self.run, rows, self.census.tasks, layout.encoded_bytes, layout.read).pipe(in_chunks)
-        found = blocks.pipe(survey.examine_all).collect()
+        blocks = Stream.over(self.run, rows, self.census.tasks, layout.encoded_bytes, layout.read)
+        found = self.census.groups.numbering(blocks).pipe(in_chunks).pipe(survey.examine_all).collect()
         for error in (item for item in found if isinstance(item, RaggedError)):
             raise error
         return reduce(operator.add, found, start), extract

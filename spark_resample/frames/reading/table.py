@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,17 +17,19 @@ from spark_resample.frames.platform.journal import Journal
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.reading.census import Census, Label
 from spark_resample.frames.reading.features import doubts, fit_scale
+from spark_resample.frames.reading.groups import Groups
 from spark_resample.frames.reading.keys import Keys, Twins
 from spark_resample.frames.reading.vectors import binary_slots
+from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.categories import Dictionary
 from spark_resample.frames.schema.columns import ColumnRequest, Columns
 from spark_resample.frames.schema.layout import Feature, Layout
 from spark_resample.frames.transport.parts import InPlace
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.frames.transport.streams import Stream
+from spark_resample.frames.transport.streams import Stream, frame_of
 from spark_resample.kernels.distance.metric import Metric, numeric_slots
 from spark_resample.kernels.distance.missing import Imputer
-from spark_resample.kernels.rows.arrays import Ints, Mask
+from spark_resample.kernels.rows.arrays import Array, Ints, Mask
 from spark_resample.kernels.rows.draws import salt_of
 from spark_resample.kernels.rows.points import Points, in_chunks
 from spark_resample.kernels.rows.samples import Sample
@@ -48,7 +50,7 @@ class TableOptions:
 class Features:
     """What the survey found."""
 
-    valid_counts: list[int]  # the rows that take part
+    valid_strata: Ints  # the rows that take part, by group and class
     invalid_rows: int
     invalid_by_column: dict[str, int]
     invalid_checksum: int
@@ -61,12 +63,17 @@ class Features:
     extract: tuple[frozenset[int], DataFrame] | None  # some classes, and staged rows that include all of theirs
     dictionary: Dictionary | None  # of a small table
 
+    @cached_property
+    def valid_counts(self) -> list[int]:
+        return self.valid_strata.sum(axis=0).tolist()
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """Made by `open_table`. The rows have generated names, and the working columns ``cls``, ``hash`` and ``mark``.
 
-    ``cls`` is the class index, and null for a row without a label.
+    ``cls`` is the class index, and null for a row without a label. A table with group columns also has their hash,
+    ``grp``.
     """
 
     run: Run
@@ -77,7 +84,7 @@ class Table:
     features: Features
     keys: Keys
     every_row: DataFrame  # also those that handle_invalid="skip" drops
-    first_input: DataFrame | None = None  # of the chain, under the user's names; steps only append columns to it
+    key_holders: Sequence[DataFrame] = ()  # other tables, under the user's names, whose keys new rows must not get
 
     @property
     def journal(self) -> Journal:
@@ -90,6 +97,14 @@ class Table:
     @property
     def classes(self) -> range:
         return range(len(self.labels))
+
+    @property
+    def groups(self) -> Groups:
+        return self.census.groups
+
+    @property
+    def is_grouped(self) -> bool:
+        return bool(self.columns.groups)
 
     @property
     def is_small(self) -> bool:
@@ -120,6 +135,18 @@ class Table:
         return self.features.valid_counts
 
     @property
+    def strata(self) -> Ints:
+        """`counts` in each group."""
+        return self.valid_strata if self.skips else self.census.strata
+
+    @property
+    def valid_strata(self) -> Ints:
+        return self.features.valid_strata
+
+    def strata_of(self, points: PointSet) -> Ints:
+        return points.histogram.strata(len(self.groups), len(self.labels))
+
+    @property
     def is_valid(self) -> str:
         """SQL for the rows that take part. Where all do, no later evaluation can disagree with the survey."""
         return self.layout.is_valid if self.excludes else "true"
@@ -135,6 +162,23 @@ class Table:
     def by_label(self, values: Iterable[tuple[int, dict[str, Any]]]) -> list[dict[str, Any]]:
         """Figures by class, as the report lists them."""
         return [{"label": self.labels[index], **figures} for index, figures in values]
+
+    def with_values(self, rows: DataFrame, on: Mapping[str, Ints], **values: Array) -> DataFrame:
+        """The rows with a column of each of the `values`, looked up by the columns `on`; null if not listed.
+
+        Without groups there are so few, by one small number, that they go into the plan.
+        """
+        if self.is_grouped:
+            return rows.join(frame_of(self.run, {**on, **values}).hint("broadcast"), list(on), "left")
+        ((number, listed),) = on.items()
+        by_name = {name: dict(zip(listed.tolist(), own.tolist(), strict=True)) for name, own in values.items()}
+        return rows.selectExpr("*", *(f"{sql.by_number(own, number)} {name}" for name, own in by_name.items()))
+
+    def with_stratum_values(self, rows: DataFrame, chosen: Mask, **values: Array) -> DataFrame:
+        """As `with_values`, from arrays by group and class. The strata that aren't `chosen` get null."""
+        group, label = np.nonzero(chosen)
+        on = {"cls": label, "grp": self.groups.hashes[group]} if self.is_grouped else {"cls": label}
+        return self.with_values(rows, on, **{name: own[chosen] for name, own in values.items()})
 
     def rows_of(self, classes: Collection[int]) -> DataFrame:
         return self._without_skipped(self._source(classes).where(self.census.is_in(classes)))
@@ -200,7 +244,14 @@ class Table:
         left = [label for label in sampled if label not in found.held_hashes and self.valid_counts[label]]
         extracted = found.extract[0] if found.extract else frozenset()
         parts = [
-            InPlace(self.run, shape, Counter({(c, 1): self.valid_counts[c] for c in own}), self._with_key, self._read)
+            InPlace(
+                self.run,
+                shape,
+                Counter({(c, 1): self.valid_counts[c] for c in own}),
+                self.valid_strata,
+                self._with_key,
+                self._read,
+            )
             for own in ([c for c in left if c in extracted], [c for c in left if c not in extracted])
         ]
         held, sample = found.held.where(np.isin(found.held.label, list(sampled))), found.sample
@@ -213,7 +264,9 @@ class Table:
 
     def _read(self, keyed: DataFrame) -> Stream[Points]:
         layout, rows = self.layout, keyed.selectExpr("key", "cls", "1L score", *self.layout.encoded)
-        blocks = Stream.over(self.run, rows, self.census.tasks, layout.encoded_bytes, layout.read)
+        blocks = self.groups.numbering(
+            Stream.over(self.run, rows, self.census.tasks, layout.encoded_bytes, layout.read)
+        )
         return (blocks if self.imputes else blocks.map(layout.valid_points)).pipe(in_chunks)
 
     def _source(self, classes: Collection[int]) -> DataFrame:

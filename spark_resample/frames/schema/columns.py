@@ -7,7 +7,7 @@ needs quoting or can clash with a working column.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.ml.linalg import VectorUDT
@@ -21,6 +21,7 @@ IS_ADDED = "spark_resample_is_added"  # tells this run's new rows from an earlie
 
 _LABEL_TYPES = (T.NumericType, T.StringType, T.BooleanType)
 _CATEGORY_TYPES = (*_LABEL_TYPES, T.DateType)
+_GROUP_TYPES = (*_CATEGORY_TYPES, T.TimestampType, T.TimestampNTZType)
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class ColumnRequest:
     generates_ids: bool = False
     weight_col: str | None = None
     reweights: bool = False
+    group_cols: str | Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,7 @@ class Columns:
     categorical: tuple[Col, ...]
     provenance: dict[str, Col]  # those that an earlier run left in the table
     weight: Col | None
+    groups: tuple[Col, ...]
     request: ColumnRequest
 
     @property
@@ -133,14 +136,15 @@ class Columns:
         if request.generates_ids and not isinstance(key[-1].type, T.NumericType | T.StringType):
             raise ResampleError(f'new_ids="generate" makes numbers and strings, unlike {key[-1]}. Cast it first.')
         provenance, weight = _earlier_provenance(names, request, key), _weight(names, request, [label, *key])
+        groups = _groups(names, request, {label: "label_col", weight: "weight_col"}, key)
         if not request.uses_features:
-            return cls(names.columns, label, key, (), (), provenance, weight, request)
+            return cls(names.columns, label, key, (), (), provenance, weight, groups, request)
 
         categorical = names.find_all(request.categorical_cols, "categorical_cols")
         if request.features_col is not None:
             features = names.find_all(request.features_col, "features_col")
         else:
-            spoken_for = {label, *key, weight, *categorical, *provenance.values()}
+            spoken_for = {label, *key, weight, *groups, *categorical, *provenance.values()}
             features = [col for col in names.matches("features") if col.is_list] or [
                 col for col in names.columns if isinstance(col.type, T.NumericType) and col not in spoken_for
             ]
@@ -152,7 +156,7 @@ class Columns:
         categorical = list(dict.fromkeys(categorical + [c for c in features if c.is_marked_categorical]))
         numeric = [col for col in features if col not in set(categorical)] if categorical else features
         _check_features(numeric, categorical)
-        return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance, weight, request)
+        return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance, weight, groups, request)
 
 
 def id_type(parts: Sequence[Col]) -> T.DataType:
@@ -222,6 +226,30 @@ def _weight(names: Names, request: ColumnRequest, taken: Sequence[Col]) -> Col |
     if not isinstance(col.type, T.DoubleType | T.FloatType if request.reweights else T.NumericType):
         raise ResampleError(f"weight_col {col} can't hold {'scaled ' * request.reweights}weights. Cast it to double.")
     return col
+
+
+def _groups(
+    names: Names, request: ColumnRequest, taken: Mapping[Col | None, str], key: Sequence[Col]
+) -> tuple[Col, ...]:
+    groups = tuple(names.find_all(request.group_cols, "group_cols"))
+    for col in groups:
+        if col in taken:
+            raise ResampleError(f"{col} is the {taken[col]}, so it can't make groups. Take it out of group_cols.")
+        if col in key[-1:]:
+            raise ResampleError(
+                f"{col} is in group_cols, but is also the last column of id_col, which a new row doesn't take from its "
+                "seed. Put the column that numbers the rows last in id_col."
+            )
+        if not isinstance(col.type, _GROUP_TYPES):
+            raise ResampleError(
+                f"group_cols: {col} must be a string, boolean, number, date or timestamp. Cast it first."
+            )
+        if getattr(col.type, "collation", "UTF8_BINARY") != "UTF8_BINARY":
+            raise ResampleError(
+                f"group_cols: {col} has a collation, which Spark's hashes may not follow. Group by a column of "
+                "plain strings instead, such as collate(lower(...), 'UTF8_BINARY')."
+            )
+    return groups
 
 
 def _check_features(numeric: list[Col], categorical: list[Col]) -> None:

@@ -31,10 +31,11 @@ def flags(values: Iterable[bool]) -> str:
     return f"array({', '.join(str(bool(value)) for value in values)})"
 
 
-def by_group(values: Mapping[int, int], group: str) -> str:
-    """A long that depends on a small group number; null for a group that isn't listed."""
-    listed = ", ".join(f"{values[g]}L" if g in values else "NULL" for g in range(max(values, default=0) + 1))
-    return f"bigint(get(array({listed}), int({group})))"
+def by_number(values: Mapping[int, float], number: str) -> str:
+    """A long or a double that depends on a small number; null for a number that isn't listed."""
+    kind, mark = ("double", "D") if any(isinstance(value, float) for value in values.values()) else ("bigint", "L")
+    listed = ", ".join(f"{values[n]}{mark}" if n in values else "NULL" for n in range(max(values, default=0) + 1))
+    return f"{kind}(get(array({listed}), int({number})))"
 
 
 def is_one_of(column: str, values: Iterable[int]) -> str:
@@ -49,6 +50,12 @@ def has_null_id(columns: Columns) -> str:
 def content_hash(columns: Iterable[Col]) -> str:
     # xxhash64 skips nulls, so without the markers (null, 1) and (1, null) would collide.
     parts = (f"{_hashable(c.alias, c.type)}, if({c.alias} IS NULL, {_NULL_MARK + c.position}L, NULL)" for c in columns)
+    return f"xxhash64({', '.join(parts)})"
+
+
+def group_hash(columns: Iterable[Col]) -> str:
+    """Equal for the rows that ``GROUP BY`` puts together: it takes -0.0 as 0.0, and some Sparks hash them apart."""
+    parts = (f"{c.alias}{' + 0' * isinstance(c.type, T.DoubleType | T.FloatType)}, isnull({c.alias})" for c in columns)
     return f"xxhash64({', '.join(parts)})"
 
 

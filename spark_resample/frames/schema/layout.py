@@ -115,6 +115,7 @@ class Feature:
 class Layout:
     features: tuple[Feature, ...]
     slots: tuple[Slot, ...]
+    is_grouped: bool = False
 
     @classmethod
     def of(cls, columns: Columns, lengths: Mapping[Col, int], sparse: Mapping[Col, Sparsity]) -> Layout:
@@ -127,7 +128,7 @@ class Layout:
             offset += lengths[col] if sparsity else 0
             features.append(Feature(col, len(slots), lengths.get(col, 1), col in categorical, sparsity))
             slots += features[-1].slots()
-        return cls(tuple(features), tuple(slots))
+        return cls(tuple(features), tuple(slots), bool(columns.groups))
 
     @cached_property
     def sparse(self) -> dict[Col, Sparsity]:
@@ -171,12 +172,13 @@ class Layout:
 
     @property
     def encoded(self) -> list[str]:
-        """The SQL for what crosses into Python: the plain features as one array, and then each list."""
+        """The SQL for what crosses into Python: the plain features as one array, each list, and any group's hash."""
         plain = ", ".join(feature.encoded for feature in self.features if not feature.col.is_list)
-        return [f"CAST(array({plain}) AS array<double>) plain", *(f"{f.encoded} f{f.start}" for f in self._lists)]
+        lists = [f"{feature.encoded} f{feature.start}" for feature in self._lists]
+        return [f"CAST(array({plain}) AS array<double>) plain", *lists, *["grp"] * self.is_grouped]
 
     def read(self, batches: Iterable[pa.RecordBatch]) -> Iterator[Points]:
-        """From a key, a class, a score and the `encoded` columns."""
+        """From a key, a class, a score and the `encoded` columns. A point has its group's hash as its group."""
         for batch in batches:
             # Vectors can be far larger as dense points than they were in the batch.
             for part in slices(batch.num_rows, limits.CHUNK_BYTES // self.shape.bytes):
@@ -188,6 +190,7 @@ class Layout:
     def points_of_rows(self, rows: Sequence[Sequence[Any]]) -> Points:
         """From collected rows of a key and the `encoded` columns."""
         kinds = [pa.int64(), DOUBLES, *(VECTOR if feature.col.is_vector else DOUBLES for feature in self._lists)]
+        kinds += [pa.int64()] * self.is_grouped
         key, *values = (pa.array([row[at] for row in rows], kind) for at, kind in enumerate(kinds))
         points = self._points(values)
         points.key[:] = key.to_numpy()
@@ -196,8 +199,10 @@ class Layout:
     def _points(self, values: Sequence[pa.Array]) -> Points:
         points, plain = Points.blank(len(values[0]), self.shape), self._plain
         points.x[:, plain if self._lists else slice(None)] = doubles(values[0]).reshape(len(points), len(plain))
+        if self.is_grouped:
+            points.group[:] = values[-1].to_numpy()
         sparse = []
-        for feature, column in zip(self._lists, values[1:], strict=True):
+        for feature, column in zip(self._lists, values[1:], strict=False):
             if not feature.col.is_vector:
                 _fill_arrays(points.x, feature, column)
             elif (nonzeros := _fill_vectors(points.x, feature, column)) is not None:

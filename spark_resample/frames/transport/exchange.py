@@ -15,7 +15,7 @@ from pyspark.sql.types import IntegerType, StructField, StructType
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.transport.packets import PACKET_FIELDS, pack, unpack
 from spark_resample.frames.transport.streams import Branch, Stream, batch_of
-from spark_resample.kernels.rows.arrays import Ints, groups
+from spark_resample.kernels.rows.arrays import Ints, by_value
 from spark_resample.kernels.rows.draws import partition_tags
 from spark_resample.kernels.rows.points import Points, RowShape
 
@@ -83,7 +83,7 @@ class Exchange:
         shards: dict[int, list[list[Points]]] = defaultdict(lambda: [[Points.blank(0, own)] for own in self._shapes])
         for batch in batches:
             address = batch.column(0).to_numpy().astype(np.int64) * channels + batch.column(1).to_numpy()
-            for at, rows in groups(address):
+            for at, rows in by_value(address):
                 tag, channel = divmod(at, channels)
                 shards[tag][channel].append(unpack(batch.take(rows), self._shapes[channel]))
         while shards:

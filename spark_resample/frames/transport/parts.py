@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -13,23 +15,29 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType, StructField, StructType
 
+from spark_resample import limits
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.transport.packets import PACKET_FIELDS, pack, read_packets
 from spark_resample.frames.transport.streams import Stream, batch_of
+from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.rows.draws import cutoff_for, draw
+from spark_resample.kernels.rows.histogram import Histogram, level_of
 from spark_resample.kernels.rows.points import Points, RowShape
 from spark_resample.kernels.rows.samples import SAMPLE_SALT, sample_draw
 
 Counts = Counter[tuple[int, int]]  # rows by class and score
 
-_SUMMARY = ("label", "score", "lowest", "checksum", "rows")
+_SUMMARY = ("label", "score", "lowest", "checksum", "rows", "last_group")
 _SCHEMA = StructType([*(StructField(name, LongType()) for name in _SUMMARY), *PACKET_FIELDS])
 
 
 class Part(Protocol):
     @property
     def counts(self) -> Counts: ...
+
+    @property
+    def histogram(self) -> Histogram: ...
 
     def only(self, levels: Collection[tuple[int, int]]) -> Part:
         """The rows with these of its classes and scores: all the scores of some classes, or the other way round."""
@@ -52,8 +60,13 @@ class InPlace:
     run: Run
     shape: RowShape
     counts: Counts
+    strata: Ints  # the table's rows that take part, by group and class
     rows: Callable[[Collection[int], bool], DataFrame]  # of some classes, with keys that must or needn't be unique
     read: Callable[[DataFrame], Stream[Points]]
+
+    @property
+    def histogram(self) -> Histogram:
+        return _among(Histogram.of_strata(self.strata), self.counts)
 
     def only(self, levels: Collection[tuple[int, int]]) -> InPlace:
         return replace(self, counts=Counter({level: self.counts[level] for level in levels}))
@@ -68,7 +81,7 @@ class InPlace:
         return self.read(self._rows(unique=True).where(is_drawn_sql("key", fractions)))
 
     def staged(self) -> Staged:
-        return Staged.of(self.stream(), self.shape)
+        return replace(Staged.of(self.stream(), self.shape), whole_histogram=lambda: self.histogram)
 
     def _rows(self, unique: bool) -> DataFrame:
         return self.rows([label for label, _ in self.counts], unique)
@@ -84,6 +97,7 @@ class Staged:
     checksums: Mapping[tuple[int, int], int]
     packets: DataFrame
     tasks: int
+    whole_histogram: Callable[[], Histogram]  # of all that was staged, of which these may be some levels
 
     @classmethod
     def of(cls, blocks: Stream[Points], shape: RowShape) -> Staged:
@@ -91,12 +105,25 @@ class Staged:
         tallies = sorted(
             packets.withColumn("task", F.spark_partition_id())
             .groupBy("label", "score")
-            .agg(F.sum("rows"), F.sum("checksum"), F.max("task"))
+            .agg(F.sum("rows"), F.sum("checksum"), F.max("task"), F.max("last_group"))
             .collect()
         )
         counts = Counter({(label, score): rows for label, score, rows, *_ in tallies})
-        checksums = {(label, score): checksum for label, score, _, checksum, _ in tallies}
-        return cls(blocks.run, shape, counts, checksums, packets, 1 + max((row[4] for row in tallies), default=0))
+        checksums = {(label, score): checksum for label, score, _, checksum, *_ in tallies}
+        run, tasks = blocks.run, 1 + max((row[4] for row in tallies), default=0)
+
+        @cache
+        def histogram() -> Histogram:
+            if not any(row[5] for row in tallies):
+                return histogram_of(counts)
+            by_block = read_packets(run, packets, tasks, shape).map(Histogram.of)
+            return by_block.reduce(operator.add, 16 * min(counts.total(), limits.MAX_STRATA))
+
+        return cls(run, shape, counts, checksums, packets, tasks, histogram)
+
+    @property
+    def histogram(self) -> Histogram:
+        return _among(self.whole_histogram(), self.counts)
 
     @property
     def checksum(self) -> int:
@@ -120,13 +147,23 @@ class Staged:
         return self
 
 
+def histogram_of(counts: Counts) -> Histogram:
+    """Of points that are all in the first group."""
+    label, score = np.array(list(counts), dtype=np.int64).reshape(-1, 2).T
+    return Histogram.summing(level_of(0, label, score), np.array(list(counts.values()), dtype=np.int64))
+
+
+def _among(histogram: Histogram, counts: Counts) -> Histogram:
+    return histogram[np.isin(level_of(0, histogram.label, histogram.score), histogram_of(counts).levels)]
+
+
 def is_drawn_sql(key: str, fractions: Mapping[int, float]) -> str:
     """The same as the `is_drawn` kernel."""
     return f"{sql.draw_of(key, SAMPLE_SALT)} <= {_cutoff(fractions, 'cls')}"
 
 
 def _cutoff(fractions: Mapping[int, float], label: str) -> str:
-    return sql.by_group({own: cutoff_for(fraction) for own, fraction in fractions.items()}, label)
+    return sql.by_number({own: cutoff_for(fraction) for own, fraction in fractions.items()}, label)
 
 
 def _as_packets(points: Points) -> pa.RecordBatch:
@@ -136,6 +173,6 @@ def _as_packets(points: Points) -> pa.RecordBatch:
     points = points[order]
     firsts, packets = pack(points, levels[order])
     checksums = np.add.reduceat(draw(points.hashes(), 0) >> sql.CHECKSUM_SHIFT, firsts)
-    rows = np.diff(firsts, append=len(points))
-    summary = points.label[firsts], points.score[firsts], draws[order[firsts]], checksums, rows
+    rows, last_groups = np.diff(firsts, append=len(points)), np.maximum.reduceat(points.group, firsts)
+    summary = points.label[firsts], points.score[firsts], draws[order[firsts]], checksums, rows, last_groups
     return batch_of(dict(zip(_SUMMARY, map(pa.array, summary), strict=True)) | packets)

@@ -16,7 +16,8 @@ from spark_resample.frames.platform.run import Run
 from spark_resample.frames.schema.expressions import INPUT_CHANGED
 from spark_resample.frames.transport.parts import Counts, Part, Staged
 from spark_resample.frames.transport.streams import Stream
-from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, groups, slices
+from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, by_value, slices
+from spark_resample.kernels.rows.histogram import Histogram
 from spark_resample.kernels.rows.points import Points, RowShape
 from spark_resample.kernels.rows.samples import Sample, fractions_for, is_drawn
 
@@ -100,9 +101,10 @@ class PointSet:
             sizes[label] += count
         return sizes
 
-    def histogram(self, label: int) -> dict[int, int]:
-        """One class's rows by score."""
-        return {score: rows for (own, score), rows in self.counts.items() if own == label}
+    @cached_property
+    def histogram(self) -> Histogram:
+        """Rows by group, class and score. Staged points of several groups take a job to count."""
+        return sum((part.histogram for part in self.parts), Histogram.of(self.held))
 
     def of_classes(self, labels: Collection[int]) -> PointSet:
         subset = self._only(0, self.held.label, labels, lambda: self.sample.of_classes(labels))
@@ -169,7 +171,7 @@ class PointSet:
         """About this many rows, with some of every class, and how many rows each stands for."""
         sample = self.sample.by_class
         chosen, weights = [], []
-        for label, at in groups(sample.label):
+        for label, at in by_value(sample.label):
             size = self.sizes[label]
             chosen.append(at[: 1 + rows * size // len(self)])
             weights.append(np.full(len(chosen[-1]), size / len(chosen[-1])))

@@ -17,12 +17,12 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import BinaryType, LongType, StructField, StructType
+from pyspark.sql.types import BinaryType, DoubleType, LongType, StructField, StructType
 
 from spark_resample import limits
 from spark_resample.frames.platform.run import Run
 from spark_resample.frames.platform.session import binary_values, union_of
-from spark_resample.kernels.rows.arrays import Ints
+from spark_resample.kernels.rows.arrays import Array, Ints
 from spark_resample.kernels.rows.draws import partition_tags
 
 T = TypeVar("T")
@@ -170,6 +170,15 @@ class Stream(Generic[T]):
 
     def _pickled(self, *branches: Branch[T]) -> DataFrame:
         return Stream(self.run, branches).frame(_as_batch, _PICKLED)
+
+
+def frame_of(run: Run, columns: Mapping[str, Array]) -> DataFrame:
+    """The driver's arrays of longs or doubles."""
+    copy = run.copy(columns, sum(values.nbytes for values in columns.values()))
+    fields = [StructField(name, DoubleType() if own.dtype == float else LongType()) for name, own in columns.items()]
+    return Stream.local(run, lambda: [copy.value]).frame(
+        lambda arrays: batch_of({name: pa.array(values) for name, values in arrays.items()}), StructType(fields)
+    )
 
 
 def batch_of(columns: Mapping[str, pa.Array]) -> pa.RecordBatch:

@@ -13,7 +13,7 @@ from itertools import zip_longest
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Space
-from spark_resample.kernels.rows.arrays import Floats, Ints, groups, slices
+from spark_resample.kernels.rows.arrays import Floats, Ints, by_value, slices
 from spark_resample.kernels.search.exact import gather
 from spark_resample.kernels.search.topk import nearest
 
@@ -34,7 +34,7 @@ class Sums:
         home, distance = (found[:, 0] for found in nearest(Space.plain(x), Space.plain(centres), 1))
         digits: list[Ints] = []
         farthest = np.zeros((len(centres), 2 + x.shape[1]))
-        for cluster, rows in groups(home):
+        for cluster, rows in by_value(home):
             tied = rows[distance[rows] == distance[rows].max()]
             far = tied[keys[tied].argmax()]
             farthest[cluster] = distance[far], keys[far] >> 11, *x[far]

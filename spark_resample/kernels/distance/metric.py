@@ -10,7 +10,7 @@ import numpy as np
 
 from spark_resample.kernels.distance.missing import Imputer, present
 from spark_resample.kernels.distance.scales import Scale
-from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, groups, row_sums, slices
+from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, by_value, row_sums, slices
 from spark_resample.kernels.rows.draws import draw, row_hash
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.rows.sparse import SKETCH_DIMENSIONS, SparseRows
@@ -106,7 +106,7 @@ class Metric:
             categories += [ballot] if is_one_category else list(ballot[:, None])
         metric = cls(numeric, scale, tuple(categories), tuple(ballots), np.ones(classes), is_cosine)
         if ballots and len(numeric) + sparse_slots:
-            for label, rows in groups(by_class.label):
+            for label, rows in by_value(by_class.label):
                 space = replace(metric, categories=()).space(by_class[rows])
                 deviations = space.coordinates[:, : len(numeric)].std(axis=0)
                 if space.sparse is not None:

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Metric, category_codes
-from spark_resample.kernels.rows.arrays import Ints
+from spark_resample.kernels.rows.arrays import Ints, run_starts
 from spark_resample.kernels.rows.draws import choice
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
@@ -33,7 +33,7 @@ class Partners(Protocol):
 
 @dataclass(frozen=True)
 class Nearest:
-    """A seed's neighbours, which also vote on its categories."""
+    """A seed's neighbours, which also vote on its categories. A seed that has none is its own partner."""
 
     hoods: Neighborhoods
     metric: Metric
@@ -54,33 +54,51 @@ class Nearest:
         return vote(self.hoods, self.metric)
 
     def pick(self, seed: Ints, luck: Ints) -> Points:
-        return self.hoods.pool[self.hoods.index[seed, choice(luck, 0, self.hoods.found.sum(axis=1)[seed])]]
+        found = self.hoods.found.sum(axis=1)[seed]
+        index = self.hoods.index[seed, choice(luck, 0, np.maximum(found, 1))]
+        if found.all():
+            return self.hoods.pool[index]
+        ends = Points.join([self.hoods.pool[index[found > 0]], self.seeds[seed[found == 0]]])
+        return ends[np.argsort(np.argsort(found == 0, kind="stable"))]
 
 
 @dataclass(frozen=True)
 class AnyOther:
-    """Every other row of a group. A seed keeps its categories."""
+    """Every other row of a seed's hand. A seed keeps its categories."""
 
-    group: Points
+    hands: Points  # one after another
+    bounds: Ints  # the row that starts each, and the end of the last
     seed_rows: range
+
+    @classmethod
+    def of(cls, points: Points, hand: Ints) -> AnyOther:
+        order = np.lexsort((points.key, hand))
+        return cls(points[order], np.append(np.flatnonzero(run_starts(hand[order])), len(order)), range(len(order)))
 
     @property
     def seeds(self) -> Points:
-        return self.group[self.seed_rows.start : self.seed_rows.stop]
+        return self.hands[self.seed_rows.start : self.seed_rows.stop]
 
     @property
     def most_nonzeros(self) -> int:
-        return int(self.group.sparse.counts.max()) if self.group.sparse else 0
+        return int(self.hands.sparse.counts.max()) if self.hands.sparse else 0
 
     def __getitem__(self, seeds: slice) -> AnyOther:
-        return AnyOther(self.group, self.seed_rows[seeds])
+        """With only the hands of these seeds."""
+        rows = self.seed_rows[seeds]
+        first, last = np.searchsorted(self.bounds, [rows.start, rows.stop - 1], "right")
+        bounds = self.bounds[first - 1 : last + 1]
+        start = int(bounds[0])
+        return AnyOther(self.hands[start : bounds[-1]], bounds - start, range(rows.start - start, rows.stop - start))
 
     def starts(self) -> Points:
         return self.seeds
 
     def pick(self, seed: Ints, luck: Ints) -> Points:
-        picked = choice(luck, 0, len(self.group) - 1)
-        return self.group[picked + (picked >= seed + self.seed_rows.start)]
+        row = seed + self.seed_rows.start
+        hand = np.searchsorted(self.bounds, row, "right") - 1
+        picked = self.bounds[hand] + choice(luck, 0, np.diff(self.bounds)[hand] - 1)
+        return self.hands[picked + (picked >= row)]
 
 
 def vote(hoods: Neighborhoods, metric: Metric) -> Points:

@@ -3,75 +3,87 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
-from spark_resample.kernels.rows.arrays import Ints, groups
-from spark_resample.kernels.rows.draws import draw
+from spark_resample.kernels.rows.arrays import Ints, Mask, run_starts, sums_before, sums_by
+from spark_resample.kernels.rows.draws import LOWEST, draw
+from spark_resample.kernels.rows.histogram import Histogram, level_of
 from spark_resample.kernels.rows.points import Points
 
 
 @dataclass(frozen=True)
 class Shares:
-    """A total shared among rows in proportion to their weights, worked out on the histogram."""
+    """Totals, each shared among the rows of its contest in proportion to their weights.
 
-    base: dict[int, int]  # by weight
-    tied: tuple[int, ...]  # the weights whose remainder is on the line
-    candidates: int  # how many rows have those weights
-    winners: int  # how many of them get one more
+    It is worked out on levels. A level is some rows of one contest that have one weight.
+    """
+
+    base: Ints  # by level
+    is_tied: Mask  # the levels whose remainder is on the line
+    candidates: Ints  # by contest: how many rows those have
+    winners: Ints  # how many of them get one more
 
     @classmethod
-    def of(cls, rows_by_weight: Mapping[int, int], total: int) -> Shares:
-        whole = sum(weight * rows for weight, rows in rows_by_weight.items())
-        base = {weight: total * weight // whole for weight in rows_by_weight}
-        left = total - sum(base[weight] * rows for weight, rows in rows_by_weight.items())
-        by_remainder = defaultdict(list)
-        for weight in rows_by_weight:
-            by_remainder[total * weight % whole].append(weight)
-        for remainder in sorted(by_remainder, reverse=True):
-            weights = by_remainder[remainder]
-            rows = sum(rows_by_weight[weight] for weight in weights)
-            if left < rows:
-                return cls(base, tuple(weights), rows, left) if left else cls(base, (), 0, 0)
-            left -= rows
-            base.update({weight: base[weight] + 1 for weight in weights})
-        raise AssertionError("the remainders are less than one a row")
+    def of(cls, contest: Ints, weight: Ints, rows: Ints, totals: Ints) -> Shares:
+        count = len(totals)
+        whole = np.maximum(sums_by(contest, weight * rows, count), 1)[contest]
+        products = totals[contest].astype(object) * weight  # which can pass 2**63
+        base, remainder = (products // whole).astype(np.int64), (products % whole).astype(np.int64)
+        left = totals - sums_by(contest, base * rows, count)
+        order = np.lexsort((-remainder, contest))
+        is_first = run_starts(contest[order])
+        starts_tie = is_first | run_starts(remainder[order])
+        tie = np.empty(len(order), dtype=np.int64)
+        tie[order] = np.cumsum(starts_tie) - 1
+        room = left[contest] - sums_before(rows[order], is_first)[starts_tie][tie]
+        all_win = sums_by(tie, rows, 0)[tie] <= room
+        is_tied = ~all_win & (room > 0)
+        winners = left - sums_by(contest, rows * all_win, count)
+        return cls(base + all_win, is_tied, sums_by(contest, rows * is_tied, count), winners)
+
+
+def shared_out(total: int, weights: Ints) -> Ints:
+    """`total` in proportion to the weights, of which one at least is above 0. The first of the tied get one more."""
+    shares = Shares.of(np.zeros_like(weights), weights, np.ones_like(weights), np.array([total]))
+    return shares.base + (shares.is_tied & (np.cumsum(shares.is_tied) <= shares.winners[0]))
 
 
 @dataclass(frozen=True)
 class Quotas:
-    """How many new rows each row seeds, as a function of its class, its weight and its key."""
+    """How many new rows each seed gets, as a function of its stratum, its weight and its key."""
 
-    shares: Mapping[int, Shares]  # by class
-    cutoffs: Mapping[int, int]  # by class: a tied row wins when its draw is at most this
-    salt: int
+    levels: Ints  # of a histogram, with a row's weight as its score
+    base: Ints  # by level
+    contests: Ints  # by level: the number of its stratum's contest if its remainder is on the line, and else -1
     by_score: bool  # whether a row's weight is its score, or 1
+    salt: int
+    cutoffs: Ints  # by contest: a row wins one more when its draw is at most this
+
+    @classmethod
+    def undecided(cls, seeds: Histogram, needed: Ints, by_score: bool, salt: int) -> tuple[Quotas, Shares]:
+        """Each stratum's new rows are shared among its seeds, but the ties have no winners yet."""
+        if not by_score:
+            seeds = Histogram.summing(level_of(seeds.group, seeds.label, 1), seeds.rows)
+        strata, contest = np.unique(seeds.group * needed.shape[1] + seeds.label, return_inverse=True)
+        shares = Shares.of(contest, seeds.score, seeds.rows, needed.ravel()[strata])
+        contests, cutoffs = np.where(shares.is_tied, contest, -1), np.full(len(strata), LOWEST)
+        return cls(seeds.levels, shares.base, contests, by_score, salt, cutoffs), shares
 
     def contest_of(self, points: Points) -> Ints:
-        """The class of each row whose remainder is on the line, and -1 for the others."""
-        contests = np.full(len(points), -1)
-        for label, rows, weights in self._by_class(points):
-            contests[rows[np.isin(weights, self.shares[label].tied)]] = label
-        return contests
+        return self.contests[self._level(points)]
 
     def of(self, points: Points) -> Ints:
-        quotas = np.zeros(len(points), dtype=np.int64)
-        for label, rows, weights in self._by_class(points):
-            known, base = np.array(sorted(self.shares[label].base.items())).T
-            quotas[rows] = base[np.searchsorted(known, weights)]
-            if label in self.cutoffs:
-                tied = rows[np.isin(weights, self.shares[label].tied)]
-                quotas[tied] += draw(points.key[tied], self.salt) <= self.cutoffs[label]
-        return quotas
+        level = self._level(points)
+        contest = self.contests[level]
+        return self.base[level] + ((contest >= 0) & (draw(points.key, self.salt) <= self.cutoffs[contest]))
 
-    def _by_class(self, points: Points) -> Iterator[tuple[int, Ints, Ints]]:
-        """Each class with its rows and their weights."""
-        for label, rows in groups(points.label.copy()):
-            yield label, rows, points.score[rows] if self.by_score else np.ones(len(rows), dtype=np.int64)
+    def _level(self, points: Points) -> Ints:
+        own = level_of(points.group, points.label, points.score if self.by_score else 1)
+        return np.searchsorted(self.levels[:-1], own)
 
 
 def capped_shares(ratios: Sequence[Fraction], caps: Sequence[int], total: int, salt: int) -> list[int]:

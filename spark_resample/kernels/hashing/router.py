@@ -1,18 +1,17 @@
-"""What a hash family is, and how one hash function per class becomes one for the table."""
+"""What a hash family is, and how the hash functions of a search's sides become one for the table."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
 from typing import Protocol
 
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Metric
 from spark_resample.kernels.hashing.reduction import Reduction
-from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, slices
+from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, by_value, slices
+from spark_resample.kernels.rows.histogram import Histogram
 from spark_resample.kernels.rows.points import Points
 
 _BLOCK_ROWS = 1 << 16
@@ -44,18 +43,6 @@ class Hasher(Protocol):
     def query_cells(self, x: Floats) -> Ints: ...
 
     def pool_cells(self, x: Floats) -> Ints: ...
-
-
-class OneCell:
-    """Exact search: everyone meets everyone."""
-
-    cells = probes = homes = 1
-    reduction = None
-
-    def pool_cells(self, x: Floats) -> Ints:
-        return np.zeros((len(x), 1), dtype=np.int64)
-
-    query_cells = pool_cells
 
 
 @dataclass(frozen=True)
@@ -93,34 +80,54 @@ class Calibrated:
 
 
 @dataclass(frozen=True)
+class Sides:
+    """A query meets only the rows of its own side, which is its group, or its class within its group."""
+
+    groups: int = 1
+    classes: int = 1  # 1 if the classes mix
+
+    def of(self, rows: Points | Histogram) -> Ints:
+        return rows.group * self.classes + (rows.label if self.classes > 1 else 0)
+
+    def __len__(self) -> int:
+        return self.groups * self.classes
+
+
+@dataclass(frozen=True)
 class Router:
-    """One hasher for each class, in cells of its own; or one for all rows, under `ANY_CLASS`."""
+    """Each side that has queries has cells of its own: those of its hasher, or just one if it is searched exactly."""
 
     metric: Metric
+    sides: Sides
+    first_cells: Array  # by side; -1 if it has no queries
+    cells: int
     hashers: Mapping[int, Hasher]
-    penalties: Mapping[int, float]
+    penalties: Mapping[int, float]  # of the sides that may be hashed
 
-    ANY_CLASS = -1
-
-    @property
-    def cells(self) -> int:
-        return sum(hasher.cells for hasher in self.hashers.values())
+    @classmethod
+    def of(
+        cls, metric: Metric, sides: Sides, is_asked: Mask, hashers: Mapping[int, Hasher], penalties: Mapping[int, float]
+    ) -> Router:
+        cells = is_asked.astype(np.int64)
+        cells[list(hashers)] = [hasher.cells for hasher in hashers.values()]
+        first_cells = np.where(is_asked, np.cumsum(cells) - cells, -1).astype(np.int32)
+        return cls(metric, sides, first_cells, int(cells.sum()), hashers, penalties)
 
     def cells_of(self, side: int) -> slice:
-        return slice(self._ends[side] - self.hashers[side].cells, self._ends[side])
-
-    @cached_property
-    def _ends(self) -> dict[int, int]:
-        return dict(zip(self.hashers, accumulate(hasher.cells for hasher in self.hashers.values()), strict=True))
+        return slice(self.first_cells[side], self.first_cells[side] + self.hashers[side].cells)
 
     # Even, so that 32-bit cells pack into whole words.
     @property
     def probes(self) -> int:
-        return (max(hasher.probes for hasher in self.hashers.values()) + 1) // 2 * 2
+        return (max((hasher.probes for hasher in self.hashers.values()), default=1) + 1) // 2 * 2
 
     @property
     def homes(self) -> int:
-        return (max(hasher.homes for hasher in self.hashers.values()) + 1) // 2 * 2
+        return (self._most_homes + 1) // 2 * 2
+
+    @property
+    def _most_homes(self) -> int:
+        return max((hasher.homes for hasher in self.hashers.values()), default=1)
 
     def query_cells(self, points: Points) -> Array:
         return self._route(points, as_queries=True)
@@ -131,25 +138,27 @@ class Router:
     def pool_cells_among(self, query_cells: Array) -> Array:
         """The `pool_cells` of rows that have been routed as queries."""
         cells = query_cells[:, : self.homes].copy()
-        cells[:, max(hasher.homes for hasher in self.hashers.values()) :] = -1
+        cells[:, self._most_homes :] = -1
         return cells
 
     def _route(self, points: Points, as_queries: bool) -> Array:
         cells = np.full((len(points), self.probes if as_queries else self.homes), -1, dtype=np.int32)
-        for side, hasher in self.hashers.items():
-            for rows, x in self.flattened(points, side, hasher.reduction):
-                own = hasher.query_cells(x) if as_queries else hasher.pool_cells(x)
-                cells[rows, : own.shape[1]] = np.where(own >= 0, own + self.cells_of(side).start, -1)
+        cells[:, 0] = self.first_cells[self.sides.of(points)]
+        for side, rows, x in self.flattened(points, {side: own.reduction for side, own in self.hashers.items()}):
+            own = self.hashers[side].query_cells(x) if as_queries else self.hashers[side].pool_cells(x)
+            cells[rows, : own.shape[1]] = np.where(own >= 0, own + self.first_cells[side], -1)
         return cells
 
     def flattened(
-        self, points: Points, side: int, reduction: Reduction | None
-    ) -> Iterator[tuple[Ints | slice, Floats]]:
-        """The side's rows and their coordinates, some at a time, since selecting and flattening both copy them."""
+        self, points: Points, reductions: Mapping[int, Reduction | None]
+    ) -> Iterator[tuple[int, Ints | slice, Floats]]:
+        """These sides' rows and their coordinates, some at a time, since selecting and flattening both copy them."""
         size = _BLOCK_VALUES // max(points.x.shape[1], self.metric.flat_width(points.sparse is not None))
-        own = None if side == self.ANY_CLASS else np.flatnonzero(points.label == side)
-        hashed_at_once = min(_BLOCK_VALUES // len(reduction.axes) if reduction else size, _BLOCK_ROWS)
-        for part in slices(len(points if own is None else own), hashed_at_once):
-            block = points[rows := part if own is None else own[part]]
-            flat = (self.metric.flatten(block[at], self.penalties[side]) for at in slices(len(block), size))
-            yield rows, np.vstack([reduction(x) for x in flat]) if reduction else next(flat)
+        sides = self.sides.of(points)
+        for side, own in by_value(np.where(np.isin(sides, list(reductions)), sides, -1)):
+            reduction = reductions[side]
+            hashed_at_once = min(_BLOCK_VALUES // len(reduction.axes) if reduction else size, _BLOCK_ROWS)
+            for part in slices(len(own), hashed_at_once):
+                block = points[rows := part if len(own) == len(points) else own[part]]
+                flat = (self.metric.flatten(block[at], self.penalties[side]) for at in slices(len(block), size))
+                yield side, rows, np.vstack([reduction(x) for x in flat]) if reduction else next(flat)

@@ -39,13 +39,24 @@ def place_in_run(starts: Mask) -> Ints:
     return positions - np.maximum.accumulate(np.where(starts, positions, 0))
 
 
+def sums_before(values: Ints, starts: Mask) -> Ints:
+    """For each value, the sum of those before it in its run. None is negative."""
+    before = np.cumsum(values) - values
+    return before - np.maximum.accumulate(np.where(starts, before, 0))
+
+
+def sums_by(index: Ints, values: Ints, count: int) -> Ints:
+    """The sum of the values at each index below `count`. It is exact up to 2**53."""
+    return np.bincount(index, values, count).astype(np.int64)
+
+
 def expand(counts: Ints) -> tuple[Ints, Ints]:
     """For counts (2, 0, 3): the owners (0, 0, 2, 2, 2) and the serials (0, 1, 0, 1, 2)."""
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
 
 
-def groups(values: Array) -> Iterator[tuple[int, Ints]]:
+def by_value(values: Array) -> Iterator[tuple[int, Ints]]:
     """Each distinct non-negative value, rising, with the positions that hold it, rising."""
     if len(values) and values[0] == values[-1] >= 0 and (values == values[0]).all():
         yield int(values[0]), np.arange(len(values))

@@ -13,7 +13,7 @@ from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, slices, weigh
 from spark_resample.kernels.rows.draws import row_hash
 from spark_resample.kernels.rows.sparse import ENTRY_BYTES, SKETCH_DIMENSIONS, SparseRows
 
-HEADER_WORDS = 3
+HEADER_WORDS = 4
 _SPARSE_PAIR_WORK = 400  # a distance between sparse rows takes about as long as one over so many dense slots
 
 
@@ -50,7 +50,7 @@ NO_SLOTS = RowShape(0)
 
 @dataclass(frozen=True)
 class Points:
-    """A key, a class index, a score and the feature slots of each row.
+    """A key, a class index, a score, a group index and the feature slots of each row.
 
     They share one matrix of 8-byte words, so a block is selected, joined or shipped in one copy.
     Only the slots of sparse vectors lie apart.
@@ -90,6 +90,10 @@ class Points:
     def score(self) -> Ints:
         """A small number that a sampler attaches to the row, such as its neighbours of other classes."""
         return self.words[:, 2]
+
+    @property
+    def group(self) -> Ints:
+        return self.words[:, 3]
 
     @property
     def x(self) -> Floats:

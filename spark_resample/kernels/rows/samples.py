@@ -9,7 +9,7 @@ import numpy as np
 
 from spark_resample import limits
 from spark_resample.kernels.rows.arrays import Ints, Mask
-from spark_resample.kernels.rows.draws import cutoff_for, draw, salt_of
+from spark_resample.kernels.rows.draws import LOWEST, cutoff_for, draw, salt_of
 from spark_resample.kernels.rows.points import Points, RowShape
 
 SAMPLE_SALT = salt_of("sample")
@@ -28,9 +28,11 @@ def fractions_for(sizes: Mapping[int, int], shape: RowShape) -> dict[int, float]
     return {label: min(1.0, rows / size) for label, size in sizes.items()}
 
 
-def is_drawn(points: Points, fractions: Mapping[int, float]) -> Mask:
-    cutoffs = np.array([cutoff_for(fractions.get(label, 0)) for label in range(max(fractions, default=0) + 2)])
-    return sample_draw(points) <= cutoffs.take(points.label, mode="clip")
+def is_drawn(points: Points, fractions: Mapping[int, float], by: Ints | None = None) -> Mask:
+    """The fractions are by class, or `by` some other number of each point."""
+    cutoffs = np.full(max(fractions, default=0) + 2, LOWEST)
+    cutoffs[list(fractions)] = list(map(cutoff_for, fractions.values()))
+    return sample_draw(points) <= cutoffs.take(points.label if by is None else by, mode="clip")
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ _SECONDS_PER_PRODUCT = 2.5e-11
 _SECONDS_PER_SPARSE_PAIR = 1e-8
 _SECONDS_PER_VALUE = 5e-9
 _SECONDS_PER_NEIGHBOR = 2e-7
+_SECONDS_PER_VISIT = 6e-5
 
 
 class Scan(Protocol):
@@ -87,7 +88,7 @@ def start_scan(queries: Space, pool: Space, k: int, bound: Floats, visits: Seque
     width = queries.coordinates.shape[1] + queries.codes.shape[1]
     pairs = sum(len(rows) * len(members) for rows, members in visits)
     rows_read = sum(len(rows) + len(members) for rows, members in visits)
-    seconds = _numpy_seconds(pairs, rows_read, min(len(queries) * k, pairs), width)
+    seconds = _numpy_seconds(pairs, rows_read, min(len(queries) * k, pairs), width) + len(visits) * _SECONDS_PER_VISIT
     if queries.sparse is None:
         return _chooser.choose(seconds)(queries, pool, k, bound)
     if _chooser.choose(seconds + pairs * _SECONDS_PER_SPARSE_PAIR) is NumpyScan:

@@ -10,10 +10,11 @@ from __future__ import annotations
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Space
-from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, groups, place_in_run, run_starts
+from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, by_value, place_in_run, run_starts
 from spark_resample.kernels.rows.numbering import shared
 from spark_resample.kernels.search.dispatch import start_scan
 from spark_resample.kernels.search.pairs import best_pairs
+from spark_resample.kernels.search.small_cells import SmallCells
 
 __all__ = ["best_pairs", "first_twins", "nearest", "nearest_in_cells"]
 
@@ -37,15 +38,20 @@ def nearest_in_cells(
     """
     if (len(query_cells), len(pool_cells)) != (len(queries), len(pool)):
         raise ValueError("each query and each pool row must have one row of cells")
-    members = {cell: at // pool_cells.shape[1] for cell, at in groups(pool_cells.ravel())}
+    small = SmallCells.find(query_cells, pool_cells, queries.coordinates.shape[1] + queries.codes.shape[1])
+    visited, homes = (small.others(cells) if small else cells for cells in (query_cells, pool_cells))
+    members = {cell: at // homes.shape[1] for cell, at in by_value(homes.ravel())}
     is_bounded = bound is not None and np.isfinite(bound).all()
     visits = [
         (at // cells.shape[1], members[cell])
-        for cells in ([query_cells] if is_bounded else _best_then_others(query_cells))
-        for cell, at in groups(cells.ravel())
+        for cells in ([visited] if is_bounded else _best_then_others(visited))
+        for cell, at in by_value(cells.ravel())
         if cell in members
     ]
-    return _search(queries, pool, k, bound, visits)
+    index, distance = _search(queries, pool, k, bound, visits)
+    if small:
+        small.add_to(index, distance, queries, query_cells, pool, distance[:, -1] if bound is None else bound)
+    return index, distance
 
 
 def first_twins(identity: Ints, keys: Ints, most: int) -> Mask:
