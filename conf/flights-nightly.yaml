@@ -1,9 +1,10 @@
 # Resample late flights within each airport, and append only the new rows to a Delta table.
-# A scheduler gives each night its own transaction version, so that a retry adds nothing:
-# spark-submit jobs/resample.py run conf/flights-nightly.yaml --write-option txnVersion=20131231
+# As it stands, it catches up on January to November. After that, a scheduler gives each run its own rows, so that
+# none are resampled twice, and its own transaction version, so that a retry adds nothing:
+#   --where 'arr_delay IS NOT NULL AND month = 12 AND day = 1' --write-option txnVersion=20131201
 version: 1
 input: lake/flights
-where: arr_delay IS NOT NULL
+where: arr_delay IS NOT NULL AND month < 12
 output: lake/flights_synthetic
 mode: append
 partition_by: [origin]

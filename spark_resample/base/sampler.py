@@ -159,6 +159,13 @@ class TableSampler(Sampler):
     )
     random_state: Argument[int] = Argument(check.whole(0), "What every random choice follows from.", default=0)
 
+    _reserved: Sequence[str] = ()  # the group columns of a chain's other steps
+
+    @property
+    def _group_names(self) -> list[str]:
+        names = self._get(self.group_cols) or []
+        return [names] if isinstance(names, str) else list(names)
+
     @property
     def _skips_invalid(self) -> bool:
         return self._arguments().get("handle_invalid") == "skip"
@@ -234,10 +241,9 @@ class TableSampler(Sampler):
         counts, classes = earlier.report.after, earlier.after
         known = {label: count for label, count in counts.items() if count is not None}
         report = replace(self._blank_report(), before=known, after=dict.fromkeys(counts), is_plan=True)
-        wanted = self._get(self.group_cols) or []
-        if classes and not wanted:
+        if classes and not self._group_names:
             classes = classes.ungrouped()
-        if not (classes and is_foreseeable and classes.groups.are_by([wanted] if isinstance(wanted, str) else wanted)):
+        if not (classes and is_foreseeable and classes.groups.are_by(self._group_names)):
             return Plan(report, None)
         aim, warnings = self._aim(classes)
         after = self._planned(aim.targets)
@@ -281,6 +287,7 @@ class TableSampler(Sampler):
             weight_col=self._get(self.weight_col),
             reweights=self._get(self.reweight),
             group_cols=self._get(self.group_cols),
+            reserved=self._reserved,
         )
         return [request]
 

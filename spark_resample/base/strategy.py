@@ -151,7 +151,12 @@ class Classes:
             if not self.is_grouped:
                 final[0, label] = total
             elif (own := movable[:, label]).any():
-                final[:, label] = shared_out(max(total - self.counts[label] + int(own.sum()), 0), own)
+                if (staying := self.counts[label] - int(own.sum())) >= max(total, 1):
+                    raise ResampleError(
+                        f"sampling_strategy asks for {total:,} rows of class {self.labels[label]!r}, but the groups "
+                        f"that are too small to resample keep {staying:,}. Ask for more, or filter those groups out."
+                    )
+                final[:, label] = shared_out(total - staying, own)
         return self._aimed_at(final, list(totals))
 
     def _check_reach(self, label: int, total: int) -> None:

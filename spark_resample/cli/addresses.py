@@ -71,3 +71,8 @@ class Address:
     def _store(self) -> tuple[str, str]:
         host = "" if self.scheme == "file" else re.sub(r":\d+$", "", self.authority.lower())
         return _SAME_STORE.get(self.scheme, self.scheme), host
+
+
+def without_passwords(text: str) -> str:
+    """Text, JSON or HTML, with the password of each address in it masked."""
+    return re.sub(r"(?<=://)([^/\s:\"<]+):(?!\d+/)[^\s\"<]+@", r"\1:***@", text)

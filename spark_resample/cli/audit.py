@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -15,6 +14,7 @@ from pyspark.sql import SparkSession
 
 import spark_resample
 from spark_resample.base.report import Report
+from spark_resample.cli.addresses import without_passwords
 from spark_resample.cli.failures import one_line
 from spark_resample.cli.interrupts import is_interrupted
 from spark_resample.cli.job import Settings
@@ -22,6 +22,7 @@ from spark_resample.cli.locations import Location
 from spark_resample.cli.overlap import Footprint
 from spark_resample.cli.reading import Input
 from spark_resample.cli.report_file import is_replaceable_report, local_report, pages, report_path, wants_page
+from spark_resample.cli.session import spark_session
 from spark_resample.cli.storage import StoredPath
 from spark_resample.frames.platform.session import setting
 
@@ -38,10 +39,10 @@ class Audit:
         self._job: dict[str, Any] = {
             "status": "running",  # first, where the next run looks for it
             "error": None,
-            "input": _without_passwords(settings.input),
+            "input": settings.input,
             "input_snapshot": None,
             "where": settings.where,
-            "output": _without_passwords(settings.output),
+            "output": settings.output,
             "mode": settings.mode,
             "written": False,
             "started": _now(),
@@ -71,6 +72,17 @@ class Audit:
     def before_spark(self) -> AbstractContextManager[None]:
         return self._reporting_failure(self._earlier_local_report)
 
+    @contextmanager
+    def while_parsing(self) -> Iterator[None]:
+        """A mistake in the steps needs no Spark to be found, but does to be reported at a URI."""
+        try:
+            yield
+        except Exception:
+            if not self._settings.report or local_report(self._settings):
+                raise
+            with spark_session(self._settings, ()) as spark, self.during(spark):
+                raise
+
     def during(self, spark: SparkSession) -> AbstractContextManager[None]:
         self.note(spark_version=spark.version, application_id=setting(spark, "spark.app.id") or None)
         return self._reporting_failure(lambda: self._harmless_file(spark))
@@ -82,7 +94,7 @@ class Audit:
         except BaseException as failure:
             if self._settings.report and not self._has_ended:
                 self._has_ended, is_stopped = True, isinstance(failure, KeyboardInterrupt) or is_interrupted()
-                error = None if is_stopped else _without_passwords(one_line(failure))
+                error = None if is_stopped else one_line(failure)
                 self.note(status="interrupted" if is_stopped else "failed", error=error, finished=_now())
                 try:
                     self._file = self._file or find_file()
@@ -109,14 +121,10 @@ class Audit:
 
     def _save(self, report: Report, about_rows: str = "") -> None:
         if self._file and wants_page(self._settings):
-            self._file.write_text(pages().run_page(self.of(report), about_rows))
+            self._file.write_text(without_passwords(pages().run_page(self.of(report), about_rows)))
         elif self._file:
-            self._file.write_text(json.dumps(self.of(report).to_dict(), indent=2) + "\n")
+            self._file.write_text(without_passwords(json.dumps(self.of(report).to_dict(), indent=2)) + "\n")
 
 
 def _now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
-
-
-def _without_passwords(text: str) -> str:
-    return re.sub(r"(?<=://)([^/\s:@]+):(?!\d+/)[^\s@]+@", r"\1:***@", text)

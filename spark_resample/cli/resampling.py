@@ -29,20 +29,22 @@ log = logging.getLogger("spark_resample")
 
 
 def run_job(texts: Mapping[str, Any]) -> Report:
-    audit = Audit(Settings.parse(texts))
+    audit = Audit(settings := Settings.parse(texts))
     with audit.before_spark():
-        job = Job.parse(texts)
+        check_report_name(settings)
+        with audit.while_parsing():
+            job = Job.parse(texts)
         sampler = job.steps[0] if len(job.steps) == 1 else Chain(steps=job.steps)
         audit.report = sampler._blank_report()
-        _check_places(job.settings)
+        _check_places(settings)
         scratch = {step._arguments()["staging"] for step in job.steps}
         log.info("Starting Spark")
-        with spark_session(job.settings, scratch) as spark, audit.during(spark):
+        with spark_session(settings, scratch) as spark, audit.during(spark):
             source, output = _prepare(spark, job, sampler, scratch, audit)
-            if job.settings.dry_run:
+            if settings.dry_run:
                 report, about_rows = sampler.plan(source.data), ""
             else:
-                report, about_rows = _resample(sampler, source, output, job.settings, audit)
+                report, about_rows = _resample(sampler, source, output, settings, audit)
             if source.snapshot is not None:
                 report = replace(report, details=report.details | {"input_snapshot": source.snapshot})
             return audit.succeed(report, about_rows)
@@ -54,19 +56,19 @@ def _check_places(settings: Settings) -> None:
             raise ResampleError(f"The job has no {name}. Add the key, or give --{name}.")
     if table_name(settings.input) and settings.input.lower() == settings.output.lower():
         raise ResampleError(f"The output {settings.output} is the input. Choose a separate table.")
-    check_report_name(settings)
 
 
 def _prepare(
     spark: SparkSession, job: Job, sampler: Sampler, scratch: Iterable[str], audit: Audit
 ) -> tuple[Input, Output]:
-    log.info("Reading %s", job.settings.input)
+    settings = job.settings
+    log.info("Reading %s", settings.input)
     requests = sampler._column_requests()
-    audit.source = source = read_input(spark, job.settings, requests)
+    audit.source = source = read_input(spark, settings, requests)
     audit.note(input_snapshot=source.snapshot)
     adds_rows = [step._adds_rows and sampler._emits != "removed" for step in job.steps]
     shape = Shape.of(source.data.schema, list(zip(requests, adds_rows, strict=True)))
-    output, report_file = Output.prepare(job.settings, source, shape), report_path(spark, job.settings)
+    output, report_file = Output.prepare(settings, source, shape), report_path(spark, settings)
     check_side_files(report_file, scratch, source, output)
     audit.begin(report_file)
     return source, output

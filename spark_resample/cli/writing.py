@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_resample.base.report import Report
+from spark_resample.cli.addresses import without_passwords
 from spark_resample.cli.folders import SPARE, Folder
 from spark_resample.cli.interrupts import stop_if_interrupted
 from spark_resample.cli.lakehouse import describe_delta
@@ -36,7 +37,7 @@ def write(data: DataFrame, report: Report, output: Output, decimal: str) -> str 
         data = _with_decimal_commas(data)
     whole = report.to_dict()
     job = {name: value for name, value in (report.job or {}).items() if name in _IN_COMMITS}
-    summary = json.dumps(_summary(whole) | {"format_version": whole["format_version"], "job": job})
+    summary = without_passwords(json.dumps(_summary(whole) | {"format_version": whole["format_version"], "job": job}))
     if output.format == "delta":
         return _commit_to_delta(data, output, summary)
     if output.format == "iceberg":

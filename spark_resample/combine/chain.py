@@ -86,6 +86,7 @@ class Chain(Sampler):
             weight = step._get(step.weight_col) or weight
             values: dict[Any, Any] = {step.provenance: traced, step.weight_col: weight}
             shared.append(step.copy({param: value for param, value in values.items() if value}))
+            shared[-1]._reserved = [name for other in steps for name in other._group_names]
         return shared
 
     def _check_columns(self, df: DataFrame) -> None:

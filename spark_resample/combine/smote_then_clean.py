@@ -38,7 +38,7 @@ class _CleanedSMOTE(SMOTE):
         shared = {name: value for name, value in self._arguments().items() if name in takes}
         shared["sampling_strategy"] = "all"
         cleaner = self._cleaner(**shared)
-        cleaner._only_groups = groups
+        cleaner._only_groups, cleaner._reserved = groups, self._reserved
         last, cleaned = cleaner._run(keep_between_steps(step.rows, cleaner, staged), staged, ids_may_be_null=True)
         return after([step, last]), Report.of_steps(
             grown.sampler, grown.parameters, [replace(grown, sampler="SMOTE"), cleaned]

@@ -70,6 +70,11 @@ def correct_prior(
             f"correct_prior needs the class counts in a Report, not a {type(report).__name__}. Give the run's "
             "result.report; for a fitted ResamplingPipeline, its sampler's plan() of the training rows."
         )
+    if any(step.groups for step in (report, *report.steps)):
+        raise ResampleError(
+            "With group_cols, each group's class shares change by another factor, so no one correction fits. "
+            "Set reweight=True on the sampler, and fit the model with those weights."
+        )
     factors = [F.lit(factor) for factor in _factors(report, labels)]
     scaled = F.zip_with(vector_to_array(F.col(quoted(probability_col))), F.array(*factors), lambda p, f: p * f)
     total = F.aggregate(scaled, F.lit(0.0), lambda so_far, p: so_far + p)

@@ -87,6 +87,14 @@ class Calibration:
         chosen = [self._distinct(own.query_sample)[:count] for own in self._hashable.values()]
         return self.queries.holding(Points.join(chosen).in_key_order())
 
+    @property
+    def slow_groups(self) -> int:
+        """How many would repay a hash, but are too many to be given one each."""
+        if self.method == "exact" or self.sides.groups == 1:
+            return 0
+        slow = np.flatnonzero(self._pairs > _EXACT_PAIRS)
+        return len(np.setdiff1d(slow, list(self._hashable))) if len(slow) else 0
+
     def guess(self) -> Setting | None:
         """A setting from the samples alone, where the queries are so few that spare probes cost less than a scan.
 

@@ -51,6 +51,11 @@ class NeighborSearch:
         calibration = Calibration(queries, pool, sides, k, self.metric, self.method, self.table.salt(purpose))
         queries_fit = queries.bytes + answer_bytes(queries, k, with_features) <= run.copy_bytes
         with run.journal.stage(f"finding {purpose}"):
+            if slow := calibration.slow_groups:
+                run.journal.warn(
+                    f"{slow:,} large groups are searched exactly, which is slow: the sample has too few rows of each "
+                    "to calibrate a hash. Filter the table into parts of fewer groups, and run each by itself."
+                )
             if pool.parts and queries_fit:
                 route, (setting, found) = "copied queries", _swept(queries.fetched(), pool, calibration, with_features)
                 answer = run.copy(found, answer_bytes(queries, k, with_features))

@@ -19,7 +19,7 @@ _PIECE = 4096  # a row's copies are made in pieces of this size, so that they ca
 
 @with_constructor
 class RandomOverSampler(OverSampler):
-    """Repeat minority rows, each equally often. It needs no features and no Python worker.
+    """Repeat minority rows, each equally often. It needs no features.
 
     Its arguments are common to the samplers: see docs/arguments.md.
 

@@ -77,7 +77,7 @@ def likenesses(df: DataFrame, result: Result) -> Iterator[Likeness]:
     for label in sorted(added, key=lambda label: -added[label])[:_CLASSES_SHOWN]:
         most_real, most_new, rows = min(_REAL_ROWS, room), min(_NEW_ROWS, room), report.before[label]
         # Copies share a hash, so there may be no more distinct new rows than real ones.
-        share = 2 * most_new / min(added[label], rows)
+        share = 2 * most_new / (min(added[label], rows) if _only_copies(report) else added[label])
         real, new = _distinct(before, label, 2 * most_real / rows), _distinct(after, label, share)
         if emit_of(report) == "all":
             known = _distinct(before, label, share).selectExpr("hash", "n known")
@@ -85,6 +85,10 @@ def likenesses(df: DataFrame, result: Result) -> Iterator[Likeness]:
         samples = _sample(real, most_real, columns, widths), _sample(new, most_new, columns, widths)
         if all(len(sample.weights) for sample in samples):
             yield Likeness(label, *samples, is_whole=bool(samples[0].weights.sum() == rows))
+
+
+def _only_copies(report: Report) -> bool:
+    return not any("new_ids" in step.parameters and step.features for step in report.steps or [report])
 
 
 def _added(report: Report) -> dict[Label, int]:

@@ -11,7 +11,6 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from spark_resample.base.report import Report, Result
-from spark_resample.errors import ResampleError
 from spark_resample.plots.charts import class_counts, comparison, convergence, sampling_rates
 from spark_resample.plots.features import closeness, distributions
 from spark_resample.plots.inputs import emit_of
@@ -35,7 +34,7 @@ def about_rows(df: DataFrame, result: Result) -> str:
         parts += map(_real_and_new, likenesses(df, result))
         if emit_of(result.report) == "all":
             parts.insert(0, _images({"Original, new and removed rows": projection(df, result)}))
-    except ResampleError as reason:
+    except Exception as reason:  # the rows are written by now, and a job that failed would be run again
         log.warning("The report lacks a picture: %s", reason)
     return "".join(parts)
 

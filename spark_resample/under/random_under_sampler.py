@@ -15,7 +15,7 @@ from spark_resample.under.base import UnderSampler
 
 @with_constructor
 class RandomUnderSampler(UnderSampler):
-    """Keep an exact number of majority rows, at random. It needs no features and no Python worker.
+    """Keep an exact number of majority rows, at random. It needs no features.
 
     Its arguments are common to the samplers: see docs/arguments.md.
 

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 import spark_resample
 from spark_resample import Report
-from spark_resample.cli.audit import _without_passwords
+from spark_resample.cli.addresses import without_passwords
 from spark_resample.frames.platform import progress
 from tests.helpers import listed, tree
 
@@ -111,10 +111,29 @@ def test_an_early_failure_is_reported_only_where_that_harms_nothing(refused, sou
     assert "does not exist" in job_of(tmp_path / "run.json")["error"] and "new" not in listed(tmp_path)
 
 
-def test_a_password_in_an_address_stays_out_of_the_report():
-    assert _without_passwords("no s3a://key:se/cret@bucket/x here") == "no s3a://key:***@bucket/x here"
+def test_a_mistake_in_the_steps_is_reported_at_a_uri(refused, source, tmp_path):
+    report = tmp_path / "run.json"
+    line = refused("smote", source, tmp_path / "out", "--k-neighbors", "0", "--report", f"file://{report}")
+    assert job_of(report)["error"] in line and "k_neighbors must be" in line
+
+
+@pytest.mark.thorough
+def test_a_picture_that_fails_does_not_fail_a_job_that_has_written(spark, command, tmp_path):
+    ragged = spark.range(40).selectExpr("array_repeat(double(id), int(id % 3 + 1)) features", "int(id < 9) label")
+    ragged.write.parquet(str(tmp_path / "in"))
+    printed = command("random-over", tmp_path / "in", tmp_path / "out", "--report", tmp_path / "run.html")
+    assert "lacks a picture" in printed.err and "succeeded" in (tmp_path / "run.html").read_text()
+    assert len(pd.read_parquet(tmp_path / "out")) == 62
+
+
+def test_a_password_in_an_address_stays_out_of_the_report(command, source, tmp_path):
+    report, scratch = tmp_path / "run.json", "s3a://key:secret@bucket/tmp"
+    command("random-under", source, tmp_path / "out", "--where", f"'{scratch}' != ''", "--report", report)
+    assert "secret" not in report.read_text() and "key:***@bucket" in job_of(report)["where"]
+    assert without_passwords("sftp://me@corp.com:p@ss@host/x") == "sftp://me@corp.com:***@host/x"
+    assert without_passwords("no s3a://key:se/cret@bucket/x here") == "no s3a://key:***@bucket/x here"
     for plain in ("abfss://files@account.net/x", "hdfs://host:8020/table@v3"):
-        assert _without_passwords(plain) == plain
+        assert without_passwords(plain) == plain
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", pytest.param("json", marks=pytest.mark.thorough)])

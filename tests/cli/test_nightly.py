@@ -12,7 +12,7 @@ from benchmarks.real_data import flights
 from tests.conftest import ROOT
 from tests.helpers import from_pandas, tree
 
-pytestmark = [pytest.mark.lakehouse, pytest.mark.delta]
+pytestmark = pytest.mark.delta  # in one lane only, since it starts Spark three times
 
 _SETTINGS = ("spark.jars", "spark.sql.extensions", "spark.sql.catalog.spark_catalog", "spark.sql.shuffle.partitions")
 
@@ -35,10 +35,13 @@ def test_the_flights_job_appends_each_nights_new_rows_once(spark, command, tmp_p
     def written():
         return spark.read.format("delta").load(str(output)).drop("time_hour").toPandas()
 
-    page, new = submit(20131230), written()
+    def wanted(rows):
+        sizes = rows.groupby(["origin", "late"]).size().unstack()
+        return (sizes[False] // 10 - sizes[True]).to_dict()
+
     landed = table.dropna(subset="arr_delay").set_index("flight_id")
-    sizes = landed.groupby(["origin", "late"]).size().unstack()
-    assert new.groupby("origin").size().to_dict() == (sizes[False] // 10 - sizes[True]).to_dict()
+    page, new = submit(20131130), written()
+    assert new.groupby("origin").size().to_dict() == wanted(landed[landed.month < 12])
     assert new.is_synthetic.all() and new.late.all() and new.flight_id.is_unique and new.flight_id.max() < 0
     for parent in (new.seed_id, new.neighbor_id):
         assert landed.origin[parent].tolist() == new.origin.tolist() and landed.late[parent].all()
@@ -46,9 +49,11 @@ def test_the_flights_job_appends_each_nights_new_rows_once(spark, command, tmp_p
         assert text in page
 
     files = tree(output)
-    assert "Nothing was written" in submit(20131230) and tree(output) == files
+    assert "Nothing was written" in submit(20131130) and tree(output) == files
 
     monkeypatch.chdir(tmp_path)
     places = "--input", tmp_path / "lake/flights", "--output", output, "--report", tmp_path / "run.json"
-    command(*words, "txnVersion=20131231", *places)
-    assert len(keys := written().flight_id) == 2 * len(new) and keys.is_unique
+    command(*words, "txnVersion=20131231", *places, "--where", "arr_delay IS NOT NULL AND month = 12")
+    both = written()
+    assert both[both.month == 12].groupby("origin").size().to_dict() == wanted(landed[landed.month == 12])
+    assert both.flight_id.is_unique and (both.month < 12).sum() == len(new)

@@ -27,6 +27,7 @@ from spark_resample import (
     ResampleError,
     SMOTETomek,
     TomekLinks,
+    correct_prior,
     limits,
 )
 from tests import reference
@@ -90,6 +91,7 @@ def grown(sampler, df):
     return out
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize("kind", [SMOTE, BorderlineSMOTE, ADASYN])
 def test_seeds_and_neighbours_are_those_within_each_group(df, kind):
     out = grown(kind(**GROUPED), df)
@@ -253,6 +255,10 @@ def test_mistakes_are_named(small_df, monkeypatch):
     for name, message in (("regoin", "closest are 'region'"), ("label", "label_col"), ("id", "id_col")):
         with pytest.raises(ResampleError, match=message):
             SMOTE(group_cols=name, id_col="id").run(small_df)
+    with pytest.raises(ResampleError, match="too small to resample keep 21"):
+        ACOSampling(group_cols="region", sampling_strategy={0: 20}).plan(small_df)
+    with pytest.raises(ResampleError, match="no one correction fits"):
+        correct_prior(RandomUnderSampler(group_cols="region").plan(small_df))
     monkeypatch.setattr(limits, "MAX_STRATA", 7)
     with pytest.raises(ResampleError, match="groups times the classes are past the limit of 7"):
         SMOTE(group_cols="region").run(small_df)
@@ -295,6 +301,20 @@ def test_a_chain_plans_and_reports_by_group(df):
     assert "group north: 0: 260 to 100, 1: 50 to 100" in repr(report)
     assert Chain(steps=[cut, SMOTE()]).plan(df).after == {0: 236, 1: 236}
     assert Chain(steps=[RandomUnderSampler(sampling_strategy=0.5), grow]).plan(df).after == {0: None, 1: None}
+
+
+def test_steps_know_of_each_others_groups_however_long_their_values(df):
+    long = df.selectExpr("concat(repeat('x', 70), coalesce(region, '')) region", "length(region) store", "f0", "label")
+    plan = Chain(steps=[SMOTE(group_cols="region"), RandomOverSampler(group_cols="region")]).plan(long)
+    assert sorted(reported(plan).values()) == sorted((max(sizes),) * 2 for sizes in SIZES.values())
+    assert Chain(steps=[SMOTE(), RandomUnderSampler(group_cols="store")]).plan(long).features == ["f0"]
+
+
+@THOROUGH
+def test_large_groups_that_get_no_hash_are_warned_of(df, monkeypatch):
+    monkeypatch.setattr("spark_resample.neighbors.calibration._EXACT_PAIRS", 800)
+    monkeypatch.setattr(limits, "HASHED_SIDES", 1)
+    assert warned(resample(SMOTE(neighbors="lsh", **GROUPED), df)[1], "1 large groups are searched exactly")
 
 
 @pytest.mark.parametrize("kind", [pytest.param(k, marks=() if k is ADASYN else THOROUGH) for k in SAMPLERS])
@@ -352,6 +372,15 @@ def test_a_hundred_thousand_small_groups_beside_a_large_one(spark, kind):
     assert tuple(sizes.loc[100_000]) == reported(result.report)["100000"]
     if None not in make(kind, **GROUPED).plan(df).after.values():
         assert (sizes["0"] == sizes["1"]).all()
+
+
+@pytest.mark.slow
+def test_three_groups_of_millions_of_rows(spark):
+    df = many_groups(spark, 6_000_000, "id div 2000000")
+    with SMOTE(sampling_strategy=0.3, **GROUPED).run(df) as result:
+        new = result.data.where("is_synthetic").selectExpr("region", "seed_id div 2000000", "neighbor_id div 2000000")
+        assert bag(new.groupBy(new.columns).count().collect()) == bag((n, n, n, 80_000) for n in range(3))
+    assert result.report.searches[0]["method"] == "lsh-kmeans" and result.report.recall > 0.95
 
 
 @pytest.mark.parametrize("kind", [SMOTE, pytest.param(RandomUnderSampler, marks=THOROUGH)])

@@ -96,10 +96,11 @@ def take_census(rows: DataFrame, columns: Columns) -> Census:
     by = ["grp", *aliases] if aliases else []
     of_labelled = [f"if({is_labelled(columns.label)}, {name}, NULL) {name}" for name in by]
     counted = rows.selectExpr(*values, *of_labelled).groupBy("label", *by).agg(*map(F.expr, measures))
-    texts = [f"left(string({alias}), {_TEXT_LENGTH})" for alias in aliases]
+    texts = [_shortened(f"string({alias})") for alias in aliases]
     listed = counted.selectExpr("label", "n", "checksum", "null_ids", "tasks", *by[:1], *texts)
-    # In one task and one job: the rows are few by now.
-    found = listed.coalesce(1).head((limits.MAX_STRATA if by else limits.MAX_CLASSES) + 3)
+    # From one task, and so in one job. Groups may be very many, and are cut short in parallel first.
+    most = (limits.MAX_STRATA if by else limits.MAX_CLASSES) + 3
+    found = (listed.limit(most) if by else listed).coalesce(1).head(most)
     if by:
         check_strata(len(found) - 2, columns.groups)
     tasks = 1 + max((row[4] for row in found), default=0)
@@ -113,6 +114,12 @@ def take_census(rows: DataFrame, columns: Columns) -> Census:
     strata = np.zeros((len(groups), len(index)), dtype=np.int64)
     np.add.at(strata, (groups.index(hashes), np.array([index[label] for label in labels])), sizes)  # type: ignore[arg-type]
     return replace(census, groups=groups, strata=strata)
+
+
+def _shortened(text: str) -> str:
+    """SQL. Long texts with the same start stay apart."""
+    start = f"concat(left({text}, {_TEXT_LENGTH - 19}), '...', hex(xxhash64({text})))"
+    return f"if(length({text}) > {_TEXT_LENGTH}, {start}, {text})"
 
 
 def by_stratum(census: Census, rows: DataFrame, *measures: str) -> list[Array]:

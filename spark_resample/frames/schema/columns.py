@@ -83,6 +83,7 @@ class ColumnRequest:
     weight_col: str | None = None
     reweights: bool = False
     group_cols: str | Sequence[str] | None = None
+    reserved: Sequence[str] = ()  # other columns that are no default features
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,7 @@ class Columns:
             features = names.find_all(request.features_col, "features_col")
         else:
             spoken_for = {label, *key, weight, *groups, *categorical, *provenance.values()}
+            spoken_for.update(col for name in request.reserved for col in names.matches(name))
             features = [col for col in names.matches("features") if col.is_list] or [
                 col for col in names.columns if isinstance(col.type, T.NumericType) and col not in spoken_for
             ]
