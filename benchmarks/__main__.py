@@ -6,7 +6,7 @@ import warnings
 
 import pandas as pd
 
-from benchmarks import aco, billion, pictures, speed
+from benchmarks import aco, billion, catalogue, pictures, speed
 from benchmarks.harness import DATA, Bench
 from benchmarks.quality import papers, peer
 
@@ -14,6 +14,7 @@ PARTS = {
     "peers": speed.peers,
     "clustering": speed.clustering,
     "nightly": speed.nightly,
+    "catalogue": catalogue.catalogue,
     "small": speed.small,
     "slow-peers": speed.slow_peers,
     "extremes": speed.extremes,

@@ -79,14 +79,19 @@ def measure(work: Callable[[], Row | None], repeats: int = 3) -> Row:
     return {"seconds": round(statistics.median(times), 2), **peaks, **said}
 
 
-def on_one_machine(sampler: str, search: str, folder: Path, cap: float | None = None) -> Row:
+def on_one_machine(
+    sampler: str, search: str, folder: Path, cap: float | None = None, arguments: Row | None = None
+) -> Row:
     """The figures of imbalanced-learn in a process of its own, which is stopped after `cap` seconds."""
     shutil.rmtree(OUTPUT, ignore_errors=True)
     command = [sys.executable, "-m", "benchmarks.one_machine", sampler, search, str(folder), str(OUTPUT)]
+    command.append(json.dumps(arguments or {}))
     try:
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=cap).stdout)
     except subprocess.TimeoutExpired:
         return {"seconds": cap, "unfinished": True}
+    except subprocess.CalledProcessError:
+        return {"seconds": None, "unfinished": True}
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""imbalanced-learn from Parquet to Parquet, SAMPLER plain|faiss|csr INPUT OUTPUT."""
+"""imbalanced-learn from Parquet to Parquet, SAMPLER plain|faiss|csr INPUT OUTPUT ARGUMENTS."""
 
 import json
 import resource
@@ -9,6 +9,7 @@ from pathlib import Path
 import faiss
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 from imblearn import over_sampling, under_sampling
@@ -66,7 +67,8 @@ def _resample_text(sampler: BaseEstimator, source: str, target: Path) -> int:
     return len(y)
 
 
-def main(name: str, search: str, source: str, target: str) -> None:
+def main(name: str, search: str, source: str, target: str, arguments: str) -> None:
+    given = {"kmeans_estimator" if key == "n_clusters" else key: value for key, value in json.loads(arguments).items()}
     on_faiss = {
         "SMOTE": {"k_neighbors": FaissNeighbors(6)},
         "BorderlineSMOTE": {"k_neighbors": FaissNeighbors(6), "m_neighbors": FaissNeighbors(11)},
@@ -74,7 +76,9 @@ def main(name: str, search: str, source: str, target: str) -> None:
     }
     kind = getattr(over_sampling, name, None) or getattr(under_sampling, name)
     start = time.perf_counter()
-    sampler = kind(**on_faiss[name] if search == "faiss" else {})
+    sampler = kind(**on_faiss[name] if search == "faiss" else given)
+    if name == "InstanceHardnessThreshold":  # the others use every core, or have no way to
+        sampler.set_params(n_jobs=-1)
     Path(target).mkdir()
     rows_out = (_resample_text if search == "csr" else _resample)(sampler, source, Path(target) / "part.parquet")
     figures = {
@@ -87,4 +91,6 @@ def main(name: str, search: str, source: str, target: str) -> None:
 
 
 if __name__ == "__main__":
+    # Its NearMiss 2 asks for all the distances at once, and must fail before the machine does.
+    resource.setrlimit(resource.RLIMIT_DATA, (int(0.7 * psutil.virtual_memory().total),) * 2)
     main(*sys.argv[1:])

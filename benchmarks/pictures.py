@@ -15,10 +15,11 @@ IMAGES = Path(__file__).parent.parent / "docs" / "images"
 
 
 def pictures(bench: Bench) -> None:
-    """The chart is drawn from the last full run of `peers`."""
+    """The chart is drawn from the last full run of `peers`, if there is one."""
     IMAGES.mkdir(exist_ok=True)
     _samplers(bench).savefig(IMAGES / "samplers.png", dpi=90)
-    _speed(pd.DataFrame(json.loads((DATA / "peers.json").read_text()))).savefig(IMAGES / "speed.png", dpi=90)
+    if (peers := DATA / "peers.json").exists():
+        _speed(pd.DataFrame(json.loads(peers.read_text()))).savefig(IMAGES / "speed.png", dpi=90)
 
 
 def _samplers(bench: Bench) -> Picture:
@@ -27,15 +28,19 @@ def _samplers(bench: Bench) -> Picture:
     minority = 2.3 * np.c_[np.cos(angle), np.sin(angle)] + rng.normal(0, 0.36, (60, 2))
     rows = pd.DataFrame(np.vstack([rng.normal(0, 1, (450, 2)), minority]), columns=["x", "y"])
     df = bench.spark.createDataFrame(rows.assign(label=["majority"] * 450 + ["minority"] * 60))
-    figure, entries = Picture(figsize=(11, 7), layout="constrained"), {}
-    kinds = (sr.SMOTE, sr.BorderlineSMOTE, sr.ADASYN, sr.SBC, sr.EditedNearestNeighbours, sr.ACOSampling)
-    for axes, kind in zip(figure.subplots(2, 3).flat, kinds, strict=True):
+    figure, entries = Picture(figsize=(13, 7), layout="constrained"), {}
+    kinds = (
+        *(sr.SMOTE, sr.BorderlineSMOTE, sr.ADASYN, sr.KMeansSMOTE, sr.SVMSMOTE),
+        *(sr.ClusterCentroids, sr.SBC, sr.NearMiss, sr.InstanceHardnessThreshold, sr.ACOSampling),
+        *(sr.TomekLinks, sr.AllKNN, sr.CondensedNearestNeighbour, sr.SMOTEENN, sr.SMOTEIPF),
+    )
+    for axes, kind in zip(figure.subplots(3, 5).flat, kinds, strict=True):
         with kind().run(df) as result:
             draw_rows(axes, df, result)
-        axes.set(xlabel="", ylabel="")
+        axes.set(xlabel="", ylabel="", xticks=[], yticks=[])
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=4, frameon=False, markerscale=2)
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=6, frameon=False, markerscale=2)
     return figure
 
 

@@ -4,86 +4,99 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from spark_resample.errors import ResampleError, ResampleWarning
+from spark_resample.errors import ResampleError as ResampleError
+from spark_resample.errors import ResampleWarning as ResampleWarning
 
-if TYPE_CHECKING:
-    from spark_resample.base.report import Report, Result
-    from spark_resample.combine.chain import Chain
-    from spark_resample.combine.smote_then_clean import SMOTEENN, SMOTETomek
-    from spark_resample.ml.comparison import compare
-    from spark_resample.ml.evaluation import GMeanEvaluator
-    from spark_resample.ml.pipeline import ResamplingPipeline
-    from spark_resample.ml.priors import class_weights, correct_prior
-    from spark_resample.neighbors.options import LSH
-    from spark_resample.over.adasyn import ADASYN
-    from spark_resample.over.bn_smote import BNSMOTE
-    from spark_resample.over.borderline_smote import BorderlineSMOTE
-    from spark_resample.over.random_over_sampler import RandomOverSampler
-    from spark_resample.over.smote import SMOTE
-    from spark_resample.under.aco_sampling import ACOSampling
-    from spark_resample.under.edited_nearest_neighbours import EditedNearestNeighbours
-    from spark_resample.under.neighbourhood_cleaning_rule import NeighbourhoodCleaningRule
-    from spark_resample.under.one_sided_selection import OneSidedSelection
-    from spark_resample.under.random_under_sampler import RandomUnderSampler
-    from spark_resample.under.sbc import SBC
-    from spark_resample.under.tomek_links import TomekLinks
+if TYPE_CHECKING:  # for editors; a test keeps it the same as the tables below
+    from spark_resample.base.report import Report as Report
+    from spark_resample.base.report import Result as Result
+    from spark_resample.combine.chain import Chain as Chain
+    from spark_resample.combine.function_sampler import FunctionSampler as FunctionSampler
+    from spark_resample.combine.smote_then_clean import SMOTEENN as SMOTEENN
+    from spark_resample.combine.smote_then_clean import SMOTEIPF as SMOTEIPF
+    from spark_resample.combine.smote_then_clean import SMOTETomek as SMOTETomek
+    from spark_resample.ml.comparison import compare as compare
+    from spark_resample.ml.evaluation import GMeanEvaluator as GMeanEvaluator
+    from spark_resample.ml.pipeline import ResamplingPipeline as ResamplingPipeline
+    from spark_resample.ml.priors import class_weights as class_weights
+    from spark_resample.ml.priors import correct_prior as correct_prior
+    from spark_resample.neighbors.options import LSH as LSH
+    from spark_resample.over.adasyn import ADASYN as ADASYN
+    from spark_resample.over.bn_smote import BNSMOTE as BNSMOTE
+    from spark_resample.over.borderline_smote import BorderlineSMOTE as BorderlineSMOTE
+    from spark_resample.over.kmeans_smote import KMeansSMOTE as KMeansSMOTE
+    from spark_resample.over.random_over_sampler import RandomOverSampler as RandomOverSampler
+    from spark_resample.over.smote import SMOTE as SMOTE
+    from spark_resample.over.smoten import SMOTEN as SMOTEN
+    from spark_resample.over.svm_smote import SVMSMOTE as SVMSMOTE
+    from spark_resample.under.aco_sampling import ACOSampling as ACOSampling
+    from spark_resample.under.all_knn import AllKNN as AllKNN
+    from spark_resample.under.cluster_centroids import ClusterCentroids as ClusterCentroids
+    from spark_resample.under.condensed_nearest_neighbour import CondensedNearestNeighbour as CondensedNearestNeighbour
+    from spark_resample.under.edited_nearest_neighbours import EditedNearestNeighbours as EditedNearestNeighbours
+    from spark_resample.under.instance_hardness_threshold import InstanceHardnessThreshold as InstanceHardnessThreshold
+    from spark_resample.under.iterative_partitioning_filter import (
+        IterativePartitioningFilter as IterativePartitioningFilter,
+    )
+    from spark_resample.under.near_miss import NearMiss as NearMiss
+    from spark_resample.under.neighbourhood_cleaning_rule import NeighbourhoodCleaningRule as NeighbourhoodCleaningRule
+    from spark_resample.under.one_sided_selection import OneSidedSelection as OneSidedSelection
+    from spark_resample.under.random_under_sampler import RandomUnderSampler as RandomUnderSampler
+    from spark_resample.under.repeated_edited_nearest_neighbours import (
+        RepeatedEditedNearestNeighbours as RepeatedEditedNearestNeighbours,
+    )
+    from spark_resample.under.sbc import SBC as SBC
+    from spark_resample.under.tomek_links import TomekLinks as TomekLinks
 
 __version__ = "0.1.0"
 
-# Loaded on first use: workers need only a few modules, and the kernels run without PySpark.
-_MODULES = {
-    "LSH": "neighbors.options",
-    "Report": "base.report",
-    "Result": "base.report",
-    "SMOTE": "over.smote",
-    "BorderlineSMOTE": "over.borderline_smote",
-    "ADASYN": "over.adasyn",
-    "BNSMOTE": "over.bn_smote",
-    "RandomOverSampler": "over.random_over_sampler",
-    "RandomUnderSampler": "under.random_under_sampler",
-    "TomekLinks": "under.tomek_links",
-    "EditedNearestNeighbours": "under.edited_nearest_neighbours",
-    "NeighbourhoodCleaningRule": "under.neighbourhood_cleaning_rule",
-    "OneSidedSelection": "under.one_sided_selection",
-    "SBC": "under.sbc",
-    "Chain": "combine.chain",
-    "SMOTETomek": "combine.smote_then_clean",
-    "SMOTEENN": "combine.smote_then_clean",
-    "ACOSampling": "under.aco_sampling",
-    "ResamplingPipeline": "ml.pipeline",
-    "compare": "ml.comparison",
-    "GMeanEvaluator": "ml.evaluation",
-    "class_weights": "ml.priors",
-    "correct_prior": "ml.priors",
+# A sampler is registered here, under its method on the command line. The shared tests find it too.
+_SAMPLERS = {
+    "smote": "over.smote.SMOTE",
+    "borderline-smote": "over.borderline_smote.BorderlineSMOTE",
+    "adasyn": "over.adasyn.ADASYN",
+    "bn-smote": "over.bn_smote.BNSMOTE",
+    "kmeans-smote": "over.kmeans_smote.KMeansSMOTE",
+    "svm-smote": "over.svm_smote.SVMSMOTE",
+    "smoten": "over.smoten.SMOTEN",
+    "random-over": "over.random_over_sampler.RandomOverSampler",
+    "random-under": "under.random_under_sampler.RandomUnderSampler",
+    "sbc": "under.sbc.SBC",
+    "aco": "under.aco_sampling.ACOSampling",
+    "near-miss": "under.near_miss.NearMiss",
+    "cluster-centroids": "under.cluster_centroids.ClusterCentroids",
+    "iht": "under.instance_hardness_threshold.InstanceHardnessThreshold",
+    "tomek": "under.tomek_links.TomekLinks",
+    "oss": "under.one_sided_selection.OneSidedSelection",
+    "enn": "under.edited_nearest_neighbours.EditedNearestNeighbours",
+    "repeated-enn": "under.repeated_edited_nearest_neighbours.RepeatedEditedNearestNeighbours",
+    "all-knn": "under.all_knn.AllKNN",
+    "ncl": "under.neighbourhood_cleaning_rule.NeighbourhoodCleaningRule",
+    "cnn": "under.condensed_nearest_neighbour.CondensedNearestNeighbour",
+    "ipf": "under.iterative_partitioning_filter.IterativePartitioningFilter",
+    "smote-tomek": "combine.smote_then_clean.SMOTETomek",
+    "smote-enn": "combine.smote_then_clean.SMOTEENN",
+    "smote-ipf": "combine.smote_then_clean.SMOTEIPF",
+    "function": "combine.function_sampler.FunctionSampler",
 }
+_OTHERS = (
+    "base.report.Report",
+    "base.report.Result",
+    "combine.chain.Chain",
+    "errors.ResampleError",
+    "errors.ResampleWarning",
+    "ml.comparison.compare",
+    "ml.evaluation.GMeanEvaluator",
+    "ml.pipeline.ResamplingPipeline",
+    "ml.priors.class_weights",
+    "ml.priors.correct_prior",
+    "neighbors.options.LSH",
+)
+# Loaded on first use: workers need only a few modules, and the kernels run without PySpark.
+_MODULES = {name: module for module, _, name in (path.rpartition(".") for path in (*_SAMPLERS.values(), *_OTHERS))}
 
-__all__ = [
-    "ADASYN",
-    "BNSMOTE",
-    "LSH",
-    "SBC",
-    "SMOTE",
-    "SMOTEENN",
-    "ACOSampling",
-    "BorderlineSMOTE",
-    "Chain",
-    "EditedNearestNeighbours",
-    "GMeanEvaluator",
-    "NeighbourhoodCleaningRule",
-    "OneSidedSelection",
-    "RandomOverSampler",
-    "RandomUnderSampler",
-    "Report",
-    "ResampleError",
-    "ResampleWarning",
-    "ResamplingPipeline",
-    "Result",
-    "SMOTETomek",
-    "TomekLinks",
-    "class_weights",
-    "compare",
-    "correct_prior",
-]
+if not TYPE_CHECKING:  # type checkers can't read a computed one, and go by the imports
+    __all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
@@ -114,4 +127,4 @@ def _check_pyarrow() -> None:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_MODULES)

@@ -9,6 +9,8 @@ MAX_CLUSTERS = 2_000
 MAX_CLUSTER_QUOTAS = 20_000  # clusters times the classes that are cut
 MAX_GROUPED_CLUSTER_QUOTAS = 2_000_000  # that times the groups
 MAX_STRATA = 500_000  # groups times classes
+MAX_CATEGORY_VALUES = 200_000  # pairs of a value and a class, in the value difference metric
+MAX_MODELS = 2_000_000  # groups times the models of each
 MAX_TARGET = 10**14  # the rows of a class
 # The squared distance between larger values would overflow a double.
 MAX_MAGNITUDE = 1e150

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
 
 import spark_resample
 from spark_resample.base.sampler import TableSampler
@@ -28,8 +29,14 @@ def takes(kind, name):
     return name in inspect.signature(kind).parameters
 
 
+def reads_features(kind):
+    return kind()._reads_features
+
+
 def make(kind, **arguments):
     """The sampler, with those of the arguments that it takes."""
+    if kind is spark_resample.InstanceHardnessThreshold:
+        arguments = {"estimator": RandomForestClassifier(10)} | arguments
     return kind(**{name: value for name, value in (QUICK | arguments).items() if takes(kind, name)})
 
 

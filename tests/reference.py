@@ -1,7 +1,9 @@
 """The algorithms by brute force, as their papers state them. Class 1 is the minority; sets hold row numbers."""
 
+import math
+
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 
 def knn(x, queries, pool, k):
@@ -49,3 +51,37 @@ def ncl_kept(x, y, k=3):
         if (y[near] != y[row]).sum() > k / 2:
             kept -= {row} if y[row] == 0 else set(near[y[near] == 0])
     return kept
+
+
+def near_miss_kept(x, y, version, k=3):
+    """The majority rows."""
+    minority, majority = rows(y == 1), rows(y == 0)
+    if version == 3:
+        majority = np.unique(knn(x, minority, majority, 3))
+    distances = np.sort(cdist(x[majority], x[minority]), axis=1)
+    means = (distances[:, -k:] if version == 2 else distances[:, :k]).mean(axis=1)
+    return set(majority[np.argsort(-means if version == 3 else means)[: len(minority)]])
+
+
+def edited_in_rounds(x, y, ks, repeats):
+    left = rows(y >= 0)
+    for k in ks:
+        earlier, left = left, left[(y[left] == 1) | (y[knn(x, left, left, k)] == 0).all(axis=1)]
+        if (y[left] == 0).sum() < y.sum() or (repeats and len(left) == len(earlier)):
+            break
+    return set(left)
+
+
+def sparsity(x):
+    return pdist(x).mean() ** (math.log(len(x), 1.6) ** 1.8 * 0.16) / len(x)
+
+
+def value_differences(codes, y):
+    """Between the minority's rows."""
+    total = 0
+    for column in codes.T:
+        shares = np.array(
+            [np.bincount(y[column == value], minlength=2) / (column == value).sum() for value in column[y == 1]]
+        )
+        total = total + cdist(shares, shares, "cityblock") ** 2
+    return total

@@ -22,7 +22,7 @@ def cluster_settings():
 
 
 def test_no_recipe_drops_the_clusters_defaults():
-    patterns = ("*.md", "docs/*.md", "conf/*", "jobs/*.py", "examples/*.py")
+    patterns = ("*.md", "docs/*.md", "conf/**/*.*", "jobs/*.py", "examples/*.py")
     for path in (path for pattern in patterns for path in ROOT.glob(pattern)):
         for line in path.read_text().replace("\\\n", " ").splitlines():
             assert not re.search(r"--properties-file[ =]", line) or "--load-spark-defaults" in line, path

@@ -149,11 +149,47 @@ def three_weights(value: Any) -> tuple[float, float, float]:
     return found[0], found[1], found[2]
 
 
-def classifier(value: Any) -> Any:
-    can_score = hasattr(value, "decision_function") or hasattr(value, "predict_proba")
-    if isinstance(value, type) or not (can_score and hasattr(value, "fit") and hasattr(value, "get_params")):
-        raise UnfitError("a scikit-learn classifier with decision_function or predict_proba, such as SVC()")
+def classifier_with(*methods: str, example: str) -> Callable[[Any], Any]:
+    """One that has any of these methods."""
+
+    def check(value: Any) -> Any:
+        is_estimator = hasattr(value, "fit") and hasattr(value, "get_params") and not isinstance(value, type)
+        if not is_estimator or not any(hasattr(value, method) for method in methods):
+            raise UnfitError(f"a scikit-learn classifier with {' or '.join(methods)}, such as {example}")
+        return value
+
+    return check
+
+
+def auto_or(check: Callable[[Any], float]) -> Callable[[Any], Any]:
+    def either(value: Any) -> Any:
+        try:
+            return value if isinstance(value, str) and value == "auto" else check(value)
+        except UnfitError as requirement:
+            raise UnfitError(f"'auto' or {requirement}") from None
+
+    return either
+
+
+def number_by_class(value: Any) -> float | dict[Any, float]:
+    try:
+        if isinstance(value, Mapping):
+            return {_plain(label): number(0)(_plain(own)) for label, own in value.items()}
+        return number(0)(value)
+    except UnfitError:
+        raise UnfitError("a number of at least 0, or a dict of them by class") from None
+
+
+def function(value: Any) -> Callable[..., Any]:
+    if not callable(value):
+        raise UnfitError("a function")
     return value
+
+
+def keyword_arguments(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+        raise UnfitError("a dict of arguments by name")
+    return dict(value)
 
 
 def flag(value: Any) -> bool:

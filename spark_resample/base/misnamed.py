@@ -21,9 +21,10 @@ _SYNONYMS = {
     "k": ("k_neighbors", "n_neighbors", "n_clusters"),
     "k_neighbors": ("n_neighbors",),
     "n_neighbors": ("k_neighbors",),
+    "kmeans_estimator": ("n_clusters",),
     "stages": ("steps",),
 }
-_ONLY_ELSEWHERE = ("n_jobs", "replacement", "shrinkage", "categorical_encoder", "output_col")
+_ONLY_ELSEWHERE = ("n_jobs", "categorical_encoder", "output_col")
 
 
 def _of_any_sampler() -> set[str]:

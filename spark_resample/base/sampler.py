@@ -32,10 +32,8 @@ from spark_resample.frames.reading.census import Census, Label
 from spark_resample.frames.reading.opening import Needs, NeedsFor, no_needs, open_table
 from spark_resample.frames.reading.table import Table, TableOptions
 from spark_resample.frames.schema.columns import IS_ADDED, ColumnRequest
-from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.neighbors.options import LSH
-from spark_resample.neighbors.search import NeighborSearch
 
 log = logging.getLogger("spark_resample")
 
@@ -63,6 +61,10 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
     @property
     def _removes_rows(self) -> bool:
         return True
+
+    @property
+    def _skips_invalid(self) -> bool:
+        return False
 
     @property
     def _emits(self) -> str:
@@ -107,6 +109,15 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
     @classmethod
     def read(cls) -> MLReader[Sampler]:
         return SamplerReader()
+
+    def _parameters(self) -> dict[str, Any]:
+        return {name: _plain(value) for name, value in self._arguments().items()}
+
+    def _plan_after(self, earlier: Plan, is_foreseeable: bool) -> Plan:
+        """The plan for the table that an earlier plan foresees."""
+        counts = earlier.report.after
+        known = {label: count for label, count in counts.items() if count is not None}
+        return Plan(replace(self._blank_report(), before=known, after=dict.fromkeys(counts), is_plan=True), None)
 
     @abstractmethod
     def _run(
@@ -168,7 +179,11 @@ class TableSampler(Sampler):
 
     @property
     def _skips_invalid(self) -> bool:
-        return self._arguments().get("handle_invalid") == "skip"
+        return self._reads_features and self._arguments().get("handle_invalid") == "skip"
+
+    @property
+    def _reads_features(self) -> bool:
+        return False
 
     @property
     def _removes_rows(self) -> bool:
@@ -228,7 +243,7 @@ class TableSampler(Sampler):
             data = data._replace(rows=reweighted(table, data.rows, before, after))
         if kernels := table.run.kernels.names():
             table.journal.details["kernel"] = " and ".join(kernels)
-        return data, self._report(table, aim, after), table.groups.hashes[aim.targets.chosen.any(axis=1)]
+        return data, self._report(table, aim, after), table.groups.hashes[aim.targets.groups]
 
     def _plan(self, df: DataFrame) -> Plan:
         table, aim = self._open(df, Staging("none"), ids_may_be_null=False)
@@ -236,11 +251,8 @@ class TableSampler(Sampler):
         return Plan(replace(self._report(table, aim, after), is_plan=True), _if_known(aim.classes, after))
 
     def _plan_after(self, earlier: Plan, is_foreseeable: bool) -> Plan:
-        """The plan for the table that an earlier plan foresees."""
         self._check_together()
-        counts, classes = earlier.report.after, earlier.after
-        known = {label: count for label, count in counts.items() if count is not None}
-        report = replace(self._blank_report(), before=known, after=dict.fromkeys(counts), is_plan=True)
+        report, classes = super()._plan_after(earlier, is_foreseeable).report, earlier.after
         if classes and not self._group_names:
             classes = classes.ungrouped()
         if not (classes and is_foreseeable and classes.groups.are_by(self._group_names)):
@@ -271,9 +283,6 @@ class TableSampler(Sampler):
     def _blank_report(self) -> Report:
         return Report(type(self).__name__, self._parameters(), {}, {})
 
-    def _parameters(self) -> dict[str, Any]:
-        return {name: _plain(value) for name, value in self._arguments().items()}
-
     def _column_requests(self) -> list[ColumnRequest]:
         given = self._arguments()
         request = ColumnRequest(
@@ -282,7 +291,7 @@ class TableSampler(Sampler):
             given.get("categorical_cols"),
             given["id_col"],
             given["provenance"],
-            uses_features="features_col" in given,
+            uses_features=self._reads_features,
             generates_ids=given.get("new_ids") == "generate",
             weight_col=self._get(self.weight_col),
             reweights=self._get(self.reweight),
@@ -310,7 +319,7 @@ class TableSampler(Sampler):
             given["random_state"],
             ids_may_be_null,
             given.get("metric", "euclidean"),
-            prefers_sparse="neighbors" in given and given["scaling"] == "none",
+            prefers_sparse="neighbors" in given and given.get("scaling") == "none",
         )
         return open_table(df, options, Run.of(df.sparkSession, staging, type(self).__name__), needs_for)
 
@@ -345,58 +354,6 @@ class TableSampler(Sampler):
         )
 
 
-@with_constructor
-class ReachesCounts(TableSampler):
-    sampling_rate: Argument[float | None] = Argument(
-        check.optional(check.number(0, above=True)),
-        "Instead of sampling_strategy: add, or keep, this many times the minority's rows.",
-        default=None,
-    )
-
-    def _check_together(self) -> None:
-        super()._check_together()
-        if self._get(self.sampling_rate) is not None and self.getOrDefault("sampling_strategy") != "auto":
-            raise ResampleError("sampling_rate and sampling_strategy both set the target. Give only one.")
-
-
-@with_constructor
-class UsesFeatures(TableSampler):
-    features_col: Argument[str | Sequence[str] | None] = Argument(
-        check.optional(check.columns), "The numeric, array and vector features.", default=None
-    )
-    categorical_cols: Argument[str | Sequence[str] | None] = Argument(
-        check.optional(check.columns), "Features that are categories.", default=None
-    )
-    scaling: Argument[Literal["none", "standard", "minmax"]] = Argument(
-        check.one_of("none", "standard", "minmax"), "none, standard or minmax; for distances only.", default="none"
-    )
-    handle_invalid: Argument[Literal["keep", "ignore", "skip", "error"]] = Argument(
-        check.one_of("keep", "ignore", "skip", "error"),
-        "For rows with a null, NaN or infinite feature: keep (they take part), ignore, skip or error.",
-        default="keep",
-    )
-
-    def _needs(self, classes: Classes, targets: Targets) -> Needs:
-        return Needs(searched=range(len(classes.labels)))
-
-
-@with_constructor
-class MeasuresDistances(UsesFeatures):
-    metric: Argument[Literal["euclidean", "cosine"]] = Argument(
-        check.one_of("euclidean", "cosine"), "euclidean, or cosine for text and embeddings.", default="euclidean"
-    )
-
-
-@with_constructor
-class UsesNeighbors(MeasuresDistances):
-    neighbors: Argument[Literal["auto", "exact", "lsh"] | LSH] = Argument(
-        check.search_method, "The search: auto, exact or lsh.", default="auto"
-    )
-
-    def _search(self, table: Table, points: PointSet) -> NeighborSearch:
-        return NeighborSearch(table, table.metric(points), self._get(self.neighbors))
-
-
 def _totals(classes: Classes, strata: Ints) -> dict[Label, int | None]:
     by_class = zip(classes.labels, strata.T, strict=True)
     return {label: None if (own == UNKNOWN).any() else int(own.sum()) for label, own in by_class}
@@ -409,7 +366,7 @@ def _if_known(classes: Classes, strata: Ints) -> Classes | None:
 def _plain(value: Any) -> Any:
     """An argument as JSON can hold it."""
     if isinstance(value, Mapping):
-        return [{"label": label, "count": count} for label, count in value.items()]
+        return [{"label": label, "count" if isinstance(own, int) else "value": own} for label, own in value.items()]
     if isinstance(value, LSH):
         return asdict(value)
     if isinstance(value, list | tuple):

@@ -5,9 +5,11 @@ from __future__ import annotations
 import inspect
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,8 @@ from spark_resample.frames.platform.session import delete_folder
 from spark_resample.neighbors.options import LSH
 
 FORMAT_VERSION = 1
+
+_allowed: dict[str, Callable[..., Any]] = {}
 
 
 class MetadataWriter(MLWriter):
@@ -60,6 +64,25 @@ def read_metadata(spark: SparkSession, path: str, needed: str) -> dict[str, Any]
     return metadata
 
 
+def allow(function: Callable[..., Any]) -> None:
+    _allowed[_name_of(function)] = function
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    return f"{function.__module__}:{getattr(function, '__qualname__', '')}"
+
+
+def _importable_name(function: Callable[..., Any]) -> str:
+    name = _name_of(function)
+    with suppress(ValueError, ImportError, AttributeError):
+        if function.__module__ != "__main__" and resolve_name(name) is function:
+            return name
+    raise ResampleError(
+        f"{function!r} can't be saved, because it can't be imported by name. Define it with def at the top "
+        "of a module, and not in a script or a notebook."
+    )
+
+
 def encode(value: Any) -> Any:
     """JSON for a sampler or an argument. Whatever JSON would change is an object with a ``type``."""
     if isinstance(value, np.generic):
@@ -86,6 +109,8 @@ def encode(value: Any) -> Any:
             "class": kind.__name__,
             "arguments": arguments,
         }
+    if callable(value) and not hasattr(value, "get_params"):
+        return {"type": "function", "name": _importable_name(value)}
     raise ResampleError(f"{value!r} can't be saved. Use the library's samplers and scikit-learn's own classes.")
 
 
@@ -96,6 +121,13 @@ def decode(saved: Any) -> Any:
         return saved
     if "items" in saved:
         return (tuple if saved["type"] == "tuple" else dict)(decode(saved["items"]))
+    if saved["type"] == "function":  # nothing is imported, since that would run code
+        if saved["name"] not in _allowed:
+            raise ResampleError(
+                f"The saved sampler calls {saved['name']!r}. If you trust it, import that function and pass it to "
+                "FunctionSampler.allow first."
+            )
+        return _allowed[saved["name"]]
     arguments = {name: decode(item) for name, item in saved["arguments"].items()}
     if saved["type"] == "LSH":
         return LSH(**arguments)

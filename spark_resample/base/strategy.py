@@ -39,6 +39,10 @@ class Targets:
         return np.flatnonzero(self.chosen.any(axis=0)).tolist()
 
     @property
+    def groups(self) -> Mask:
+        return np.any(self.chosen, axis=1)
+
+    @property
     def covers(self) -> Callable[[Points], Mask]:
         """A test for the points of the chosen strata."""
         chosen = self.chosen
@@ -156,7 +160,7 @@ class Classes:
                         f"sampling_strategy asks for {total:,} rows of class {self.labels[label]!r}, but the groups "
                         f"that are too small to resample keep {staying:,}. Ask for more, or filter those groups out."
                     )
-                final[:, label] = shared_out(total - staying, own)
+                final[:, label] = shared_out(np.array([total - staying]), np.zeros_like(own), own)
         return self._aimed_at(final, list(totals))
 
     def _check_reach(self, label: int, total: int) -> None:

@@ -7,7 +7,7 @@ import json
 import logging
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 from pyspark.ml import Estimator, Pipeline, Transformer, classification
@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from spark_resample.base.sampler import Sampler
+from spark_resample.base.sampler import Sampler, TableSampler
 from spark_resample.cli.flags import COMPARE_FLAGS, COMPARE_SHARED
 from spark_resample.cli.job import Settings
 from spark_resample.cli.methods import arguments_of, build_sampler, make_estimator, names, sampler_class, scalar
@@ -46,7 +46,7 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
     )
     shared = {name: texts[name] for name in COMPARE_SHARED if name in texts}
     # SMOTE takes every shared argument, so it checks them and says which columns the model gets.
-    common = build_sampler("smote", shared)
+    common = cast(TableSampler, build_sampler("smote", shared))
     samplers = _samplers(names(own["methods"]), names(own["ratios"]), shared)
     classifiers = {
         name: kind

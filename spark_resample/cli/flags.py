@@ -1,7 +1,7 @@
 """From the words of a command line to the keys of a job."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from spark_resample import __version__
@@ -9,7 +9,6 @@ from spark_resample.cli.job import SETTINGS, read_job_file
 from spark_resample.cli.methods import METHODS, arguments_of, flag_of, sampler_class
 from spark_resample.errors import ResampleError, closest
 
-_COMMANDS = ("run", "compare")
 _WRITING = ("input", "output", "output_format", "partition_by", "write_option", "dry_run")
 _ANY_STRATEGY = "The classes to resample; or, except for cleaners, a ratio or final counts by class."
 
@@ -48,8 +47,8 @@ class _Option(argparse.Action):
         setattr(found, self.dest, getattr(found, self.dest, {}) | {name: value})
 
 
-def parse_flags(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
-    """The command, and the keys that the flags and any job file give."""
+def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
+    """The whole command line's, and each command's."""
     parser = _Parser(prog="spark-resample", description="Resample an imbalanced table on Spark.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", metavar="METHOD", required=True)
@@ -70,6 +69,7 @@ def parse_flags(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
     command.add_argument("job", metavar="JOB.yaml")
     command.usage = "%(prog)s JOB.yaml [flags]"
     _add_settings(command, list(SETTINGS))
+    command.add_argument("--allow-functions", action="store_true", help="let the file name a func to import and run")
     _add_overrides(command)
     command = add_command("compare", "Cross-validate a classifier with and without resampling.")
     command.add_argument("input", metavar="INPUT", help=SETTINGS["input"].metadata["help"])
@@ -77,20 +77,26 @@ def parse_flags(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
         command.add_argument(flag_of(name), metavar="X", help=doc if default is None else f"{doc} Default: {default}")
     _add_arguments(command, sampler_class("smote"), COMPARE_SHARED)
     _add_settings(command, [name for name in SETTINGS if name not in _WRITING])
+    return parser, commands.choices
 
-    if words and not words[0].startswith("-") and words[0] not in commands.choices:
-        known = [*METHODS, *_COMMANDS]
-        raise ResampleError(f"There is no method {words[0]!r}. The closest are {closest(words[0], known)}.")
+
+def parse_flags(words: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command, and the keys that the flags and any job file give."""
+    parser, commands = parsers()
+    if words and not words[0].startswith("-") and words[0] not in commands:
+        raise ResampleError(f"There is no method {words[0]!r}. The closest are {closest(words[0], commands)}.")
     texts = vars(parser.parse_args(words))
     name = texts.pop("command")
     if name == "run":
-        in_file = read_job_file(texts.pop("job"))
+        in_file = read_job_file(texts.pop("job"), texts.pop("allow_functions", False))
         # The steps' arguments keep their dashes, which tell them from the file's keys.
         texts = {key if key in SETTINGS else flag_of(key): text for key, text in texts.items()}
         merged = {
             k: in_file[k] | v for k, v in texts.items() if isinstance(v, dict) and isinstance(in_file.get(k), dict)
         }
         return name, in_file | texts | merged
+    if "version" in texts:  # NearMiss's, where a job's own key of that name is the format's
+        texts["--version"] = texts.pop("version")
     return name, texts if name == "compare" else texts | {"method": name}
 
 
@@ -114,10 +120,10 @@ def _add_full_provenance(group: Any) -> None:
 
 
 def _add_overrides(command: argparse.ArgumentParser) -> None:
-    """Every method's arguments. The rarer ones only name their methods, whose meanings and defaults differ."""
+    """Every method's arguments. The rarer ones are only listed by method, since their meanings and defaults differ."""
     common = command.add_argument_group("the samplers", "Each overrides the file in every step that takes it.")
-    rare = command.add_argument_group("some methods only", "`spark-resample METHOD --help` explains these.")
     takers: dict[str, list[str]] = {}
+    own: dict[str, list[str]] = {}
     for method in METHODS:
         for name in arguments_of(sampler_class(method)):
             takers.setdefault(name, []).append(method)
@@ -127,12 +133,17 @@ def _add_overrides(command: argparse.ArgumentParser) -> None:
         form: dict[str, Any] = (
             {"action": argparse.BooleanOptionalAction} if parameter.default is False else {"metavar": "X"}
         )
-        if len(methods) > len(METHODS) / 2:
+        if len(methods) > len(METHODS) / 3:
             doc = _ANY_STRATEGY if name == "sampling_strategy" else getattr(kind, parameter.name).doc
             common.add_argument(flag_of(name), help=doc.replace("%", "%%"), **form)
         else:
-            rare.add_argument(flag_of(name), help=", ".join(methods), **form)
+            common.add_argument(flag_of(name), help=argparse.SUPPRESS, **form)
+            for method in methods:
+                own.setdefault(method, []).append(flag_of(name))
     _add_full_provenance(common)
+    lines = (f"{method}: {' '.join(own[method])}" for method in METHODS if method in own)
+    command.add_argument_group("some methods only, which `spark-resample METHOD --help` explains", "\n".join(lines))
+    command.formatter_class = argparse.RawDescriptionHelpFormatter
 
 
 def _add_settings(command: argparse.ArgumentParser, names: Sequence[str]) -> None:

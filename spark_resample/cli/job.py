@@ -118,7 +118,7 @@ class Job:
         return cls(Settings.parse(texts), samplers)
 
 
-def read_job_file(path: str) -> dict[str, Any]:
+def read_job_file(path: str, allows_functions: bool = False) -> dict[str, Any]:
     try:
         texts = yaml.load(Path(path).read_bytes(), _TextLoader)
     except OSError as failure:
@@ -127,7 +127,11 @@ def read_job_file(path: str) -> dict[str, Any]:
         raise ResampleError(f"The job file {path} is not valid YAML in UTF-8: {failure}") from None
     if not isinstance(texts, dict):
         raise ResampleError(f"The job file {path} must hold keys such as input, output and steps.")
-    return _with_plain_keys(texts)
+    texts = _with_plain_keys(texts)
+    parts = [texts, *(_with_plain_keys(step) for step in texts.get("steps", ()) if isinstance(step, dict))]
+    if not allows_functions and (named := [part["func"] for part in parts if "func" in part]):
+        raise ResampleError(f"The job file would run the code of {named[0]!r}. If you trust it, add --allow-functions.")
+    return texts
 
 
 class _TextLoader(yaml.BaseLoader):

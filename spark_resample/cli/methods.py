@@ -6,6 +6,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -14,31 +15,16 @@ import spark_resample
 from spark_resample.errors import ResampleError, closest
 
 if TYPE_CHECKING:
-    from spark_resample.base.sampler import Sampler, TableSampler
+    from spark_resample.base.sampler import Sampler
 
-METHODS = {
-    "smote": "SMOTE",
-    "borderline-smote": "BorderlineSMOTE",
-    "adasyn": "ADASYN",
-    "bn-smote": "BNSMOTE",
-    "random-over": "RandomOverSampler",
-    "random-under": "RandomUnderSampler",
-    "sbc": "SBC",
-    "tomek": "TomekLinks",
-    "oss": "OneSidedSelection",
-    "enn": "EditedNearestNeighbours",
-    "ncl": "NeighbourhoodCleaningRule",
-    "smote-tomek": "SMOTETomek",
-    "smote-enn": "SMOTEENN",
-    "aco": "ACOSampling",
-}
+METHODS = {method: path.rpartition(".")[2] for method, path in spark_resample._SAMPLERS.items()}
 
 UNSET = ("", "~", "null")
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def sampler_class(method: str) -> type[TableSampler]:
+def sampler_class(method: str) -> type[Sampler]:
     name = method.lower().replace("_", "-")
     if name not in METHODS:
         raise ResampleError(f"There is no method {method!r}. The closest are {closest(method, METHODS)}.")
@@ -58,7 +44,7 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def build_sampler(method: str, texts: Mapping[str, Any]) -> TableSampler:
+def build_sampler(method: str, texts: Mapping[str, Any]) -> Sampler:
     """`texts` holds strings, and lists and dicts of them, from flags or from a job file."""
     kind = sampler_class(method)
     known = arguments_of(kind)
@@ -114,6 +100,8 @@ def _by_annotation(annotation: str) -> Callable[[Any], Any]:
         return lambda text: names(_inline(text))
     if annotation.startswith("Literal"):
         return _choice
+    if annotation.endswith("Literal['auto']"):
+        return lambda text: scalar(_choice(text))
     return scalar if re.match(r"int|float", annotation) else lambda text: text
 
 
@@ -141,8 +129,24 @@ def _estimator_settings(text: Any) -> tuple[str, dict[str, Any]]:
     name = settings.pop("name", None)
     if not isinstance(name, str):
         raise ResampleError(f"A classifier needs a class name, as in {{name: SomeClassifier, ...}}, not {text!r}.")
+    return name, _plain_values(settings)
+
+
+def _plain_values(texts: Any) -> Any:
+    if not isinstance(texts, dict):
+        return texts
     plain = {"true": True, "false": False, "none": None, "null": None}
-    return name, {key: plain.get(str(item).lower(), scalar(item)) for key, item in settings.items()}
+    return {key: plain.get(str(item).lower(), scalar(item)) for key, item in texts.items()}
+
+
+def _function(text: Any) -> Any:
+    try:
+        return resolve_name(text) if isinstance(text, str) else text
+    except (ValueError, ImportError, AttributeError) as failure:
+        raise ResampleError(
+            f"func must be a function's module:name, and {text!r} can't be imported: {failure}. Put its folder on "
+            "PYTHONPATH, or give its file to spark-submit's --py-files."
+        ) from None
 
 
 def make_estimator(text: Any, known: Mapping[str, Any], source: str) -> Callable[[], Any]:
@@ -169,4 +173,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "provenance": lambda text: _choice(boolean(text)),
     "neighbors": _neighbors,
     "estimator": _sklearn_estimator,
+    "svm_estimator": _sklearn_estimator,
+    "shrinkage": _strategy,
+    "func": _function,
+    "kw_args": lambda text: _plain_values(_inline(text)),
 }

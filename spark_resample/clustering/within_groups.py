@@ -1,88 +1,62 @@
-"""K-means within each group, in one shuffle however many groups there are.
-
-A task gets whole groups. A large group is dealt into hands instead, each with a copy of the same sample of it,
-so that every hand fits the same centres.
-"""
+"""K-means within each group, in one shuffle however many groups there are."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from spark_resample import limits
-from spark_resample.frames.transport.dealing import deal, deal_to_tasks
+from spark_resample.frames.transport.hands import Hands, in_hands
 from spark_resample.frames.transport.point_set import PointSet
+from spark_resample.frames.transport.streams import Stream
+from spark_resample.kernels.clustering.centroids import centroids
 from spark_resample.kernels.clustering.many_kmeans import MAX_STEPS, Centres
 from spark_resample.kernels.distance.metric import Metric
-from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, expand, run_starts, weighted_slices
-from spark_resample.kernels.rows.draws import choice, salt_of, uniform
-from spark_resample.kernels.rows.points import NO_SLOTS, Points
+from spark_resample.kernels.rows.arrays import Floats, Ints, Mask
+from spark_resample.kernels.rows.points import Points, RowShape
 
-_FITTED_ROWS = 30_000
-_FITTED_BYTES = 8 * limits.MIB
-_FEWEST_FITTED_ROWS = 100
-_SAMPLES_IN_A_HAND = 3
-_STEP_WORK = 50  # a value of a small problem takes as long as so many multiplications of a search
-
-
-def cluster_groups(points: PointSet, sizes: Ints, metric: Metric, clusters: int, salt: int) -> tuple[PointSet, int]:
-    """The points of the groups with a size above 0, without their slots and with their cluster as their score.
-
-    Also the rows beyond which a group's centres are fitted on a sample.
-    """
-    row_bytes = max(points.shape.bytes, 8 * metric.flat_width(points.shape.is_sparse))
-    fitted = max(min(_FITTED_ROWS, _FITTED_BYTES // row_bytes), _FEWEST_FITTED_ROWS, 2 * clusters)
-    penalty = float(np.average(metric.penalties[list(points.sizes)], weights=list(points.sizes.values())))
-    hands = -(-sizes // (_SAMPLES_IN_A_HAND * fitted))
-    work = _Hands(hands, np.cumsum(hands) - hands, fitted / np.maximum(sizes, 1), metric, penalty, clusters, salt)
-    placed, rows = points.stream().flat_map(work.place), int(sizes.sum() + fitted * hands[hands > 1].sum())
-    if points.run.tasks_for(rows * row_bytes // 8 * clusters * MAX_STEPS * _STEP_WORK):
-        dealt = deal_to_tasks(placed, points.shape, rows, _hand_of, limits.SHARD_POOL_BYTES)
-    else:
-        dealt = deal(placed, points.shape, rows, _hand_of)
-    return PointSet.gather(dealt.flat_map(work.cluster), NO_SLOTS, int(sizes.sum())), fitted
-
-
-def _hand_of(points: Points) -> Ints:
-    return points.score
+_STEP_WORK = 400  # a value of a small problem takes as long as so many multiplications of a search
 
 
 @dataclass(frozen=True)
-class _Hands:
-    """A point travels with its hand as its score."""
+class GroupKMeans:
+    """`sizes` and `clusters` are by group. The points of a group whose size is given as 0 are dropped."""
 
-    hands: Ints  # by group
-    firsts: Ints
-    fitted_shares: Floats
     metric: Metric
     penalty: float
-    clusters: int
+    shape: RowShape
     salt: int
 
-    def place(self, points: Points) -> Iterator[Points]:
-        points = points.where(self.hands[points.group] > 0)
-        is_fitted = self._is_fitted(points)
-        row, serial = expand(np.where(is_fitted, self.hands[points.group], 1))
-        if len(row):
-            yield points[row].scored(
-                np.where(is_fitted[row], self.firsts[points.group[row]] + serial, self._home(points)[row])
-            )
+    @classmethod
+    def of(cls, points: PointSet, metric: Metric, salt: int) -> GroupKMeans:
+        penalty = np.average(metric.penalties[list(points.sizes)], weights=list(points.sizes.values()))
+        return cls(metric, float(penalty), points.shape, salt)
 
-    def cluster(self, dealt: Points) -> Iterator[Points]:
-        order = np.lexsort((dealt.key, dealt.score))
-        bounds = np.append(np.flatnonzero(run_starts(dealt.score[order])), len(order))
-        row_bytes = 8 * max(self.metric.flat_width(dealt.sparse is not None), 1)
-        for part in weighted_slices(np.diff(bounds), max(_FITTED_BYTES // row_bytes, 1)) if len(order) else ():
-            points = dealt[order[bounds[part.start] : bounds[part.stop]]]
-            x, problem = self.metric.flatten(points, self.penalty), np.cumsum(run_starts(points.score)) - 1
-            fitted, own = self._is_fitted(points), self._home(points) == points.score
-            centres = Centres.fit(x[fitted], points.key[fitted], problem[fitted], self.clusters, self.salt)
-            yield points.without_slots()[own].scored(centres.cluster_of(x[own], problem[own]))
+    @property
+    def row_bytes(self) -> int:
+        return max(self.shape.bytes, 8 * self.metric.flat_width(self.shape.is_sparse))
 
-    def _is_fitted(self, points: Points) -> Mask:
-        return uniform(points.key, salt_of(self.salt, "fitted")) < self.fitted_shares[points.group]
+    def members(self, blocks: Stream[Points], sizes: Ints, clusters: Ints, sampled: int) -> Stream[Points]:
+        """The points, with their cluster as their score. The centres are fitted on so many rows of a group."""
 
-    def _home(self, points: Points) -> Ints:
-        return self.firsts[points.group] + choice(points.key, self.salt, self.hands[points.group])
+        def assign(hands: Hands) -> Points:
+            x, (points, hand, fitted, own) = self._flat(hands), hands
+            centres = Centres.fit(x[fitted], points.key[fitted], hand[fitted], clusters[hands.groups], self.salt)
+            return points[own].scored(centres.cluster_of(x[own], hand[own]))
+
+        return self._hands(blocks, sizes, sampled).map(assign).measuring()
+
+    def centroids(self, blocks: Stream[Points], sizes: Ints, clusters: Ints, averaged: Mask) -> Stream[Points]:
+        """The result of the `centroids` kernel. Each group must fit a task."""
+
+        def summarise(hands: Hands) -> Points:
+            return centroids(hands.points, self._flat(hands), hands.hand, clusters[hands.groups], averaged, self.salt)
+
+        return self._hands(blocks, sizes * (clusters > 0), int(sizes.max())).map(summarise).measuring()
+
+    def _hands(self, blocks: Stream[Points], sizes: Ints, sampled: int) -> Stream[Hands]:
+        work = self.row_bytes // 8 * MAX_STEPS * _STEP_WORK
+        return in_hands(blocks, self.shape, sizes, sampled, self.row_bytes, self.salt, work)
+
+    def _flat(self, hands: Hands) -> Floats:
+        return self.metric.flatten(hands.points, self.penalty)

@@ -19,7 +19,7 @@ from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.schema.columns import ColumnRequest, Columns
 
 
-def _samplers(value: Any) -> list[TableSampler]:
+def _samplers(value: Any) -> list[Sampler]:
     steps = as_list(value)
     if not steps or not all(isinstance(step, Sampler) for step in steps):
         raise UnfitError("a list of one or more samplers")
@@ -75,19 +75,19 @@ class Chain(Sampler):
     def _column_requests(self) -> list[ColumnRequest]:
         return [request for step in self._steps() for request in step._column_requests()]
 
-    def _steps(self, present: Sequence[str] = ()) -> list[TableSampler]:
-        steps = self._get(self.steps)
-        asked = {step._get(step.provenance) for step in steps}
+    def _steps(self, present: Sequence[str] = ()) -> list[Sampler]:
+        steps = [step.copy() for step in self._get(self.steps)]
+        algorithms = [step for step in steps if isinstance(step, TableSampler)]
+        asked = {step._get(step.provenance) for step in algorithms}
         traced = "full" if "full" in asked else True in asked
         # Else a step would take another's weight for a feature. One that the table lacks begins with its step.
-        named = (step._get(step.weight_col) or "" for step in steps)
-        shared, weight = [], next((name for name in named if name.lower() in map(str.lower, present)), None)
-        for step in steps:
+        named = (step._get(step.weight_col) or "" for step in algorithms)
+        weight = next((name for name in named if name.lower() in map(str.lower, present)), None)
+        for step in algorithms:
             weight = step._get(step.weight_col) or weight
-            values: dict[Any, Any] = {step.provenance: traced, step.weight_col: weight}
-            shared.append(step.copy({param: value for param, value in values.items() if value}))
-            shared[-1]._reserved = [name for other in steps for name in other._group_names]
-        return shared
+            step._set(**{name: value for name, value in (("provenance", traced), ("weight_col", weight)) if value})
+            step._reserved = [name for other in algorithms for name in other._group_names]
+        return steps
 
     def _check_columns(self, df: DataFrame) -> None:
         """A mistake in the last step should not wait for the first to finish."""

@@ -11,18 +11,21 @@ from typing import ClassVar
 import numpy as np
 from pyspark.sql import DataFrame
 
+from spark_resample.base.constructor import with_constructor
 from spark_resample.base.report import Report
 from spark_resample.base.strategy import UNKNOWN, Targets
 from spark_resample.combine.chain import after, keep_between_steps
 from spark_resample.frames.output.delivery import Delivery
 from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.over.smote import SMOTE
+from spark_resample.under.base import Cleaner
 from spark_resample.under.edited_nearest_neighbours import EditedNearestNeighbours
+from spark_resample.under.iterative_partitioning_filter import IterativePartitioningFilter, Partitions
 from spark_resample.under.tomek_links import TomekLinks
 
 
 class _CleanedSMOTE(SMOTE):
-    _cleaner: ClassVar[type[TomekLinks | EditedNearestNeighbours]]
+    _cleaner: ClassVar[type[Cleaner]]
 
     @property
     def _removes_rows(self) -> bool:
@@ -86,3 +89,24 @@ class SMOTEENN(_CleanedSMOTE):
     """
 
     _cleaner = EditedNearestNeighbours
+
+
+@with_constructor
+class SMOTEIPF(_CleanedSMOTE, Partitions):
+    """SMOTE, then remove the rows, old or new, that most of several trees get wrong.
+
+    It takes the arguments of `SMOTE` and of `IterativePartitioningFilter`.
+
+    References
+    ----------
+    Sáez, Luengo, Stefanowski and Herrera, "SMOTE-IPF: Addressing the Noisy and Borderline Examples Problem in
+    Imbalanced Classification by a Re-sampling Method with Filtering", 2015.
+
+    Examples
+    --------
+    >>> df = spark.range(100).selectExpr("double(id * id) x", "int(id < 30 AND id % 3 > 0) label")
+    >>> [step.sampler for step in SMOTEIPF().run(df).report.steps]
+    ['SMOTE', 'IterativePartitioningFilter']
+    """
+
+    _cleaner = IterativePartitioningFilter

@@ -64,13 +64,15 @@ def _search(
     members, run, work = pool.copy, queries.run, effort * pool.shape.pair_work
     tasks = max(run.tasks_for(len(queries.held) * work), fewest_tasks)
     work_of_a_task = len(queries) * effort * pool.shape.slots / run.cores
+    wider_by = max(router.metric.flat_width(False) - pool.shape.slots, 0)
+    query_bytes = _BYTES_PER_NEIGHBOR * k + 4 * router.probes + 8 * wider_by
 
     def search(blocks: Iterable[Points]) -> Iterator[Neighborhoods]:
         ready = None
         foresee(work_of_a_task)
         for block in blocks:
             ready = ready or Pool.of(router.metric, members.value, router.pool_cells(members.value), k)
-            for part in slices(len(block), limits.CHUNK_BYTES // (_BYTES_PER_NEIGHBOR * k + 4 * router.probes)):
+            for part in slices(len(block), limits.CHUNK_BYTES // query_bytes):
                 yield ready.search(block[part], router.query_cells(block[part]))
 
     return queries.stream(tasks).pipe(search).measuring()

@@ -27,6 +27,7 @@ class NeighborSearch:
     table: Table
     metric: Metric
     method: str | LSH
+    groups: int  # the table's, unless a sampler has regrouped the points
 
     def nearest(
         self,
@@ -47,7 +48,7 @@ class NeighborSearch:
         """
         run = self.table.run
         pool = pool.of_classes(queries.sizes) if within_class else pool
-        sides = Sides(len(self.table.groups), len(self.table.classes) if within_class else 1)
+        sides = Sides(self.groups, len(self.table.classes) if within_class else 1)
         calibration = Calibration(queries, pool, sides, k, self.metric, self.method, self.table.salt(purpose))
         queries_fit = queries.bytes + answer_bytes(queries, k, with_features) <= run.copy_bytes
         with run.journal.stage(f"finding {purpose}"):
@@ -75,7 +76,7 @@ class NeighborSearch:
         """The pool rows that are among any query's k nearest. Each group may have a k of its own."""
         if not queries or not pool:
             return pool.of_classes(())
-        by_group, most = np.broadcast_to(k, len(self.table.groups)), int(np.max(k))
+        by_group, most = np.broadcast_to(k, self.groups), int(np.max(k))
         hoods = self.nearest(queries, pool, most, purpose, with_features=True)
         named = hoods.map(lambda block: block.neighbors(np.arange(most) < by_group[block.queries.group, None]))
         with self.table.journal.stage(f"finding {purpose}"):

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -14,26 +14,28 @@ from pyspark.sql import DataFrame
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
-from spark_resample.base.sampler import ReachesCounts, UsesNeighbors
 from spark_resample.base.strategy import Classes, Targets
+from spark_resample.base.traits import MakesRows, ReachesCounts, Searches, UsesNeighbors
 from spark_resample.errors import ResampleError
 from spark_resample.frames.output.delivery import Delivery, deliver
 from spark_resample.frames.output.new_ids import NewIds
-from spark_resample.frames.output.selection import find_point_cutoffs
+from spark_resample.frames.output.selection import find_quotas
 from spark_resample.frames.output.synthesis import Synthesis
 from spark_resample.frames.reading.opening import Needs
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.kernels.generation.interpolation import lots_of
+from spark_resample.kernels.generation.interpolation import Reach, lots_of
 from spark_resample.kernels.generation.partners import Nearest
-from spark_resample.kernels.generation.quotas import Quotas
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
 from spark_resample.neighbors.search import NeighborSearch
 
+ZONES = "safe", "danger", "noise"
+SAFE, DANGER, NOISE = range(3)
+
 
 @with_constructor
-class OverSampler(ReachesCounts):
+class OverSampler(ReachesCounts, MakesRows):
     sampling_strategy: Argument[str | float | Mapping[Any, int] | Callable[[dict[Any, int]], Mapping[Any, int]]] = (
         Argument(
             check.counts_strategy(barred="majority"),
@@ -41,16 +43,6 @@ class OverSampler(ReachesCounts):
             default="auto",
         )
     )
-    new_ids: Argument[Literal["null", "generate"]] = Argument(
-        check.one_of("null", "generate"),
-        "What new rows have in id_col: null, or generate for keys of their own.",
-        default="null",
-    )
-
-    def _check_together(self) -> None:
-        super()._check_together()
-        if self._get(self.new_ids) == "generate" and not self._get(self.id_col):
-            raise ResampleError('new_ids="generate" needs the table\'s key. Name it in id_col.')
 
     @property
     def _adds_rows(self) -> bool:
@@ -61,8 +53,8 @@ class OverSampler(ReachesCounts):
 
 
 @with_constructor
-class Interpolator(OverSampler, UsesNeighbors):
-    """An oversampler whose new rows lie between a seed and a partner."""
+class Synthesizer(OverSampler, Searches):
+    """An oversampler whose new rows come from a seed and its neighbours."""
 
     _looks_at_other_classes = True
 
@@ -94,6 +86,17 @@ class Interpolator(OverSampler, UsesNeighbors):
         return deliver(table, table.rows, new), targets.final
 
 
+@with_constructor
+class Interpolator(Synthesizer, UsesNeighbors):
+    """One that measures distances between numbers."""
+
+
+def zone_of(hoods: Neighborhoods) -> Ints:
+    """A row is in danger when at least half of its neighbours are of other classes, and noise when all are."""
+    strangers, found = hoods.strangers.sum(axis=1), hoods.found.sum(axis=1)
+    return (2 * strangers >= found).astype(np.int64) + (strangers == found)
+
+
 def _check_seeds(label: object, count: int, noun: str) -> None:
     if count < 2:
         raise ResampleError(
@@ -117,16 +120,27 @@ class Oversampling:
         """Those that grow."""
         return np.flatnonzero(self.needed.any(axis=0)).tolist()
 
+    @property
+    def groups(self) -> Mask:
+        return np.any(self.needed, axis=1)
+
     @cached_property
     def minority(self) -> PointSet:
         """The valid rows of the classes that grow."""
         return self.points.of_classes(self.classes)
 
-    def score(self, k: int, score_of: Callable[[Neighborhoods], Ints | Mask]) -> PointSet:
-        """The minority rows, each with a score that follows from its k nearest in the whole table."""
-        hoods = self.search.nearest(self.minority, self.points, k, "the class border")
+    def score(self, k: int, score_of: Callable[[Neighborhoods], Ints | Mask], rows: PointSet | None = None) -> PointSet:
+        """The minority rows, or these of them, each with a score that follows from its k nearest in the whole table."""
+        rows = self.minority if rows is None else rows
+        if not rows:
+            return rows
+        hoods = self.search.nearest(rows, self.points, k, "the class border")
         with self.table.journal.stage("finding the class border"):
-            return self.minority.derive(hoods.map(lambda block: block.queries.scored(score_of(block))))
+            return rows.derive(hoods.map(lambda block: block.queries.scored(score_of(block))))
+
+    def regrouped(self, points: PointSet, needed: Ints) -> Oversampling:
+        """The job within groups of the sampler's own making."""
+        return replace(self, needed=needed, points=points, search=replace(self.search, groups=len(needed)))
 
     def served_by(self, seeds: PointSet, fewest: int = 1) -> Oversampling:
         """The part of the job that is in the strata with so many of these seeds."""
@@ -140,7 +154,7 @@ class Oversampling:
             table.journal.warn(f"Class {table.labels[label]!r} has {reason}{where}, so plain SMOTE was used.")
         yield from rest.smote(rest.minority, k)
 
-    def smote(self, seeds: PointSet, k: int, by_score: bool = False) -> Iterator[DataFrame]:
+    def smote(self, seeds: PointSet, k: int, by_score: bool = False, reach: Reach = 1.0) -> Iterator[DataFrame]:
         """New rows between the seeds and their k nearest of the same class."""
         table = self.table
         for label in self.classes:
@@ -153,17 +167,17 @@ class Oversampling:
                     else f"Class {name!r} has only {sizes[0]} usable rows, so each has {sizes[0] - 1} neighbours "
                     f"instead of {k}."
                 )
-        yield from self.towards_nearest(seeds, self.minority, k, within_class=True, by_score=by_score)
+        yield from self.towards_nearest(seeds, self.minority, k, within_class=True, by_score=by_score, reach=reach)
 
     def towards_nearest(
-        self, seeds: PointSet, pool: PointSet, k: int, *, within_class: bool, by_score: bool = False, reach: float = 1.0
+        self, seeds: PointSet, pool: PointSet, k: int, *, within_class: bool, by_score: bool = False, reach: Reach = 1.0
     ) -> Iterator[DataFrame]:
         if not (new_rows := int(self.needed.sum())):
             return
         seeds = seeds.of_classes(self.classes)
-        quotas, metric = self.quotas(seeds, by_score), self.search.metric
+        quotas, metric = find_quotas(self.table, seeds, self.needed, by_score), self.search.metric
         synthesis = Synthesis(self.table, seeds, quotas, self.ids, list((seeds if within_class else pool).sizes), reach)
-        if 2 * (busy := int(np.minimum(self.needed, self.table.strata_of(seeds)).sum())) < len(seeds):
+        if 2 * (busy := int(np.minimum(self.needed, seeds.histogram.strata(*self.needed.shape)).sum())) < len(seeds):
             with self.table.journal.stage("choosing the seeds"):
                 seeds = seeds.where(lambda rows: quotas.of(rows) > 0, busy)
         hoods = self.search.nearest(
@@ -171,11 +185,3 @@ class Oversampling:
         )
         lots = hoods.flat_map(lambda block: lots_of(Nearest(block, metric), quotas.of(block.queries)))
         yield synthesis.rows(lots, new_rows, pairs=len(seeds) * k)
-
-    def quotas(self, seeds: PointSet, by_score: bool = False) -> Quotas:
-        """Each stratum's new rows, shared exactly among its seeds: evenly, or in proportion to their scores."""
-        table, salt = self.table, self.table.salt("quotas")
-        with table.journal.stage("choosing the seeds"):
-            quotas, shares = Quotas.undecided(seeds.histogram, self.needed, by_score, salt)
-            cutoffs = find_point_cutoffs(table, seeds, quotas.contest_of, shares.candidates, shares.winners, salt)
-        return replace(quotas, cutoffs=cutoffs)

@@ -11,6 +11,7 @@ from spark_resample import limits
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
+from spark_resample.frames.output.selection import find_quotas
 from spark_resample.frames.output.synthesis import Synthesis
 from spark_resample.frames.transport.dealing import deal
 from spark_resample.frames.transport.point_set import PointSet
@@ -94,7 +95,8 @@ def default_k3(minority_rows: Ints) -> Ints:
 
 def _between_any(job: Oversampling, h: PointSet, label: int, dealt_in_all: int) -> DataFrame:
     """H is dealt at random into hands that are cheap to move, so any row of a seed's hand is any row of its H."""
-    quotas, salt, sizes = job.quotas(h), job.table.salt("hands"), job.table.strata_of(h)[:, label]
+    quotas, salt = find_quotas(job.table, h, job.needed), job.table.salt("hands")
+    sizes = job.table.strata_of(h)[:, label]
     hands = np.maximum(np.minimum(sizes * h.shape.bytes // _HAND_BYTES, sizes // _FEWEST_HAND_ROWS), 1)
     firsts = np.cumsum(hands) - hands
 

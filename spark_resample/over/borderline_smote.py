@@ -5,17 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal
 
-import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
-from spark_resample.kernels.rows.arrays import Ints
-from spark_resample.kernels.search.neighborhoods import Neighborhoods
-from spark_resample.over.base import Interpolator, Oversampling
-
-_ZONES = ("safe", "danger", "noise")
+from spark_resample.over.base import DANGER, ZONES, Interpolator, Oversampling, zone_of
 
 
 @with_constructor
@@ -53,20 +48,14 @@ class BorderlineSMOTE(Interpolator):
     )
 
     def _new_rows(self, job: Oversampling) -> Iterator[DataFrame]:
-        k, scored = self._get(self.k_neighbors), job.score(self._get(self.m_neighbors), _zone)
+        k, scored = self._get(self.k_neighbors), job.score(self._get(self.m_neighbors), zone_of)
         job.table.journal.details["border"] = job.table.by_label(
-            (label, {name: scored.counts[label, zone] for zone, name in enumerate(_ZONES)}) for label in job.classes
+            (label, {name: scored.counts[label, zone] for zone, name in enumerate(ZONES)}) for label in job.classes
         )
-        danger = scored.of_scores([_ZONES.index("danger")])
+        danger = scored.of_scores([DANGER])
         served = job.served_by(danger)
         if self._get(self.kind) == "borderline-1":
             yield from served.smote(danger, k)
         else:
             yield from served.towards_nearest(danger, job.points, k, within_class=False, reach=0.5)
         yield from job.fall_back(served.needed, k, "no row in danger")
-
-
-def _zone(hoods: Neighborhoods) -> Ints:
-    """Each query's place in `_ZONES`."""
-    strangers, found = hoods.strangers.sum(axis=1), hoods.found.sum(axis=1)
-    return (2 * strangers >= found).astype(np.int64) + (strangers == found)

@@ -29,7 +29,7 @@ from spark_resample.kernels.aco.colony import Colony
 from spark_resample.kernels.aco.splits import Election, Seating
 from spark_resample.kernels.rows.arrays import Ints, Mask, sums_by
 from spark_resample.kernels.rows.points import HEADER_WORDS
-from spark_resample.under.base import Selector, flat_metric, valid_rows_to_keep
+from spark_resample.under.base import Selector, valid_rows_to_keep
 from spark_resample.under.colonies import hold_election
 
 _RANK_COLUMNS = ("frequency", "rank")
@@ -92,7 +92,9 @@ class ACOSampling(Selector):
         check.three_weights, "The weights of F-measure, G-mean and AUC.", default=(1 / 3, 1 / 3, 1 / 3)
     )
     estimator: Argument[Any] = Argument(
-        check.optional(check.classifier), "A scikit-learn classifier, such as SVC.", default=None
+        check.optional(check.classifier_with("decision_function", "predict_proba", example="SVC()")),
+        "A scikit-learn classifier, such as SVC.",
+        default=None,
     )
     max_rows_per_colony: Argument[int] = Argument(
         check.whole(100, limits.MAX_COLONY_ROWS), "Larger tables are dealt into blocks.", default=2000
@@ -175,7 +177,8 @@ class ACOSampling(Selector):
         """The `frequencies` and the `histogram` of all the classes' outcomes."""
         given = self._arguments()
         colony = Colony(**{name: given[name] for name in Colony.__annotations__})
-        metric = flat_metric(table, points, "standard" if given["estimator"] is None else None)
+        table.warn_of_projections()
+        metric = table.metric(points, "standard" if given["estimator"] is None else None)
         outcomes, votes = [], []
         for label in targets.classes:
             seating, salt = self._seating(Classes.of(table), targets, label), table.salt(f"colonies {label}")

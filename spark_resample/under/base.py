@@ -12,16 +12,15 @@ import numpy as np
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
-from spark_resample.base.sampler import ReachesCounts, UsesFeatures, UsesNeighbors
 from spark_resample.base.strategy import Classes, Targets
+from spark_resample.base.traits import ReachesCounts, ScalesFeatures
 from spark_resample.frames.output.delivery import Delivery, deliver_unchanged
 from spark_resample.frames.output.key_set import KeySet
+from spark_resample.frames.output.ranking import Lowest
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.kernels.distance.metric import Metric
 from spark_resample.kernels.rows.arrays import Ints, Mask
-from spark_resample.kernels.rows.sparse import SKETCH_DIMENSIONS
-from spark_resample.neighbors.search import NeighborSearch
+from spark_resample.kernels.rows.points import NO_SLOTS
 
 
 @with_constructor
@@ -45,7 +44,7 @@ class UnderSampler(ReachesCounts):
 
 
 @with_constructor
-class Selector(UnderSampler, UsesFeatures):
+class Selector(UnderSampler, ScalesFeatures):
     """One that chooses by the features. Invalid rows that take no part all stay."""
 
     def _reachable(self, table: Table, targets: Targets) -> Targets:
@@ -68,23 +67,24 @@ class Selector(UnderSampler, UsesFeatures):
         return replace(targets, final=np.maximum(targets.final, invalid))
 
 
-def flat_metric(table: Table, points: PointSet, scaling: str | None = None) -> Metric:
-    """For a sampler that fits a model on `Metric.flatten`."""
-    for col in table.layout.sparse:
-        table.journal.warn(
-            f"The feature {col.name!r} is too long for a dense model, which sees a random projection of it to "
-            f"{SKETCH_DIMENSIONS} dimensions. The rows that are kept are unchanged."
-        )
-    return table.metric(points, scaling)
-
-
 def valid_rows_to_keep(table: Table, targets: Targets) -> Ints:
     """Of the chosen strata."""
     return (targets.final - table.strata + table.valid_strata) * targets.chosen
 
 
+def keep_lowest(table: Table, targets: Targets, valued: PointSet) -> tuple[Delivery, Ints]:
+    """Of the chosen strata, only the wanted number of these points stay: those with the lowest values."""
+    wanted = valid_rows_to_keep(table, targets)
+    with table.journal.stage("choosing the rows"):
+        kept, wins = np.minimum(wanted, table.strata_of(valued)), Lowest.of(table, valued, wanted, table.salt("kept"))
+        chosen = PointSet.gather(
+            valued.stream().map(lambda rows: rows[wins(rows)].without_slots()), NO_SLOTS, kept.sum()
+        )
+    return KeySet.of(chosen).kept_in(table, targets.chosen, [chosen]), targets.final - wanted + kept
+
+
 @with_constructor
-class Cleaner(UsesNeighbors):
+class Cleaner(ScalesFeatures):
     """One that removes the rows that break a rule, however many they are."""
 
     sampling_strategy: Argument[str | Sequence[Any]] = Argument(
@@ -94,7 +94,7 @@ class Cleaner(UsesNeighbors):
     _only_groups: Ints | None = None  # their hashes, for a sampler that cleans up after itself
 
     @abstractmethod
-    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
+    def _doomed(self, table: Table, points: PointSet, targets: Targets) -> PointSet:
         """The rows that go, without their slots."""
 
     def _targets(self, classes: Classes) -> Targets:
@@ -113,7 +113,7 @@ class Cleaner(UsesNeighbors):
             table.journal.warn("No row was removed: too few classes have rows with valid features.")
             return deliver_unchanged(table), table.strata
         table.find_keys(table.classes)
-        doomed = self._doomed(points, self._search(table, points), targets)
+        doomed = self._doomed(table, points, targets)
         if not doomed:
             table.journal.warn(f"No row was removed: none meets the rule of {type(self).__name__}.")
             return deliver_unchanged(table), table.strata
@@ -126,7 +126,7 @@ class Cleaner(UsesNeighbors):
 
 
 def warn_of_few_neighbors(table: Table, targets: Targets, k: int) -> None:
-    sizes = table.valid_strata[targets.chosen.any(axis=1)].sum(axis=1)
+    sizes = table.valid_strata[targets.groups].sum(axis=1)
     if sizes.min() <= k:
         table.journal.warn(
             f"There are at most {k} usable rows{table.groups.some((sizes <= k).sum())}, so those have fewer than "

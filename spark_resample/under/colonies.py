@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 import math
-import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,12 +14,12 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_resample import limits
-from spark_resample.errors import ResampleError
 from spark_resample.frames.platform.session import task_cores, union_of
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.exchange import Exchange, Parcel
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.aco.splits import Election, Seating, Votes
+from spark_resample.kernels.learning.models import blaming_estimator, estimator_failures
 from spark_resample.kernels.rows.arrays import Ints
 from spark_resample.kernels.rows.points import Points, RowShape
 
@@ -33,7 +33,6 @@ _MAX_WAVES = 20
 _COPIES_BYTES = 1024 * limits.MIB  # a table is copied for more tasks only while the copies stay within this
 _FITNESS_UNIT = 2.0**-24
 _HISTORY = -1  # in the place of a contest, for the rows that carry the fitness by iteration
-_FAILED = "The estimator failed on a colony's rows: "
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def hold_election(table: Table, points: PointSet, election: Election, splits: in
     tasks = len(blocks) * lanes
     per_core = max(math.ceil(_WAVE_SECONDS * tasks / seconds), math.ceil(tasks / cores / _MAX_WAVES), 3)
     waves, done = [], 0
-    try:
+    with estimator_failures():
         for first in range(0, tasks, per_core * cores):
             wave = range(first, min(first + per_core * cores, tasks))
             waves.append(
@@ -72,10 +71,6 @@ def hold_election(table: Table, points: PointSet, election: Election, splits: in
             "contest", "iteration", "score"
         )
         rows = sorted(found.count().collect())
-    except Exception as failure:
-        if cause := re.search(rf"Error: ({_FAILED}.*)", str(failure)):
-            raise ResampleError(cause[1]) from failure
-        raise
     return Outcome(
         summed.where(f"contest != {_HISTORY}"),
         np.array([(contest, score, count) for contest, _, score, count in rows if contest != _HISTORY]),
@@ -114,13 +109,8 @@ class _Wave:
 
 
 def _votes(election: Election, shard: Points, splits: Sequence[int]) -> Votes:
-    try:
+    with nullcontext() if election.estimator is None else blaming_estimator("a colony's rows"):
         return election.votes(shard, splits)
-    except Exception as failure:
-        if election.estimator is None:
-            raise
-        cause = " ".join(f"{type(failure).__name__}: {failure}".split())
-        raise ResampleError(f"{_FAILED}{cause} (mend its arguments, or leave estimator out).") from failure
 
 
 def _colony_seconds(table: Table, points: PointSet, election: Election) -> float:

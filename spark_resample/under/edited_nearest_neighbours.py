@@ -8,15 +8,16 @@ from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import Targets
+from spark_resample.base.traits import UsesNeighbors
+from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.points import NO_SLOTS, Points
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
-from spark_resample.neighbors.search import NeighborSearch
 from spark_resample.under.base import Cleaner, warn_of_few_neighbors
 
 
 @with_constructor
-class EditedNearestNeighbours(Cleaner):
+class EditedNearestNeighbours(Cleaner, UsesNeighbors):
     """Remove the majority rows that have rows of another class among their nearest.
 
     Parameters
@@ -44,9 +45,10 @@ class EditedNearestNeighbours(Cleaner):
         check.one_of("all", "mode"), "all: any unlike neighbour removes a row; mode: most must be.", default="all"
     )
 
-    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
+    def _doomed(self, table: Table, points: PointSet, targets: Targets) -> PointSet:
+        search = self._search(table, points)
         k, needs_all = self._get(self.n_neighbors), self._get(self.kind_sel) == "all"
-        warn_of_few_neighbors(search.table, targets, k)
+        warn_of_few_neighbors(table, targets, k)
         is_targeted = targets.covers
 
         def edited(hoods: Neighborhoods) -> Points:
@@ -55,5 +57,5 @@ class EditedNearestNeighbours(Cleaner):
 
         judged = points.of_classes(targets.classes)
         hoods = search.nearest(judged, points, k, "the nearest rows")
-        with search.table.journal.stage("finding the nearest rows"):
+        with table.journal.stage("finding the nearest rows"):
             return PointSet.gather(hoods.map(edited), NO_SLOTS, len(judged))

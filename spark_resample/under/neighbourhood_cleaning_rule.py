@@ -10,16 +10,17 @@ from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import Classes, Targets
+from spark_resample.base.traits import UsesNeighbors
+from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.dealing import gather_distinct
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.points import NO_SLOTS, Points
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
-from spark_resample.neighbors.search import NeighborSearch
 from spark_resample.under.base import Cleaner, warn_of_few_neighbors
 
 
 @with_constructor
-class NeighbourhoodCleaningRule(Cleaner):
+class NeighbourhoodCleaningRule(Cleaner, UsesNeighbors):
     """Remove the majority rows that their neighbours outvote, and those that outvote a minority row.
 
     Parameters
@@ -47,9 +48,10 @@ class NeighbourhoodCleaningRule(Cleaner):
         check.number(0), "Only classes larger than this times the minority lose rows around minority rows.", default=0.5
     )
 
-    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
-        k, sizes = self._get(self.n_neighbors), Classes.of(search.table)
-        warn_of_few_neighbors(search.table, targets, k)
+    def _doomed(self, table: Table, points: PointSet, targets: Targets) -> PointSet:
+        search = self._search(table, points)
+        k, sizes = self._get(self.n_neighbors), Classes.of(table)
+        warn_of_few_neighbors(table, targets, k)
         is_targeted, minority = targets.covers, sizes.named("minority")
         is_large = targets.chosen & (sizes.strata > self._get(self.threshold_cleaning) * sizes.minority_rows)
 
@@ -60,6 +62,6 @@ class NeighbourhoodCleaningRule(Cleaner):
             yield hoods.neighbors(hoods.strangers & is_large[hoods.queries.group[:, None], hoods.labels])
 
         hoods = search.nearest(points.of_classes({*targets.classes, *minority}), points, k, "the nearest rows")
-        with search.table.journal.stage("finding the nearest rows"):
+        with table.journal.stage("finding the nearest rows"):
             named = hoods.flat_map(cleaned).map(Points.without_slots)
             return gather_distinct(named, NO_SLOTS, len(points) + k * len(points.of_classes(minority)), len(points))

@@ -11,7 +11,8 @@ from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import Targets
-from spark_resample.frames.output.selection import find_point_cutoffs
+from spark_resample.base.traits import UsesNeighbors
+from spark_resample.frames.output.selection import draw_from_groups
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.arrays import Ints, Mask
@@ -26,7 +27,7 @@ _SAMPLED_ROWS_PER_SEED = 100
 
 
 @with_constructor
-class OneSidedSelection(Cleaner):
+class OneSidedSelection(Cleaner, UsesNeighbors):
     """Remove the majority rows that a few random ones can stand for, then the Tomek links.
 
     It cleans; it doesn't balance.
@@ -51,13 +52,14 @@ class OneSidedSelection(Cleaner):
 
     n_seeds_S: Argument[int] = Argument(check.whole(1), "The random majority rows that start the kept set.", default=1)
 
-    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
+    def _doomed(self, table: Table, points: PointSet, targets: Targets) -> PointSet:
+        search = self._search(table, points)
         classes = targets.classes
         judged = {label: self._condense(points, search, label, targets.covers) for label in classes}
         kept = points.of_classes(set(points.sizes) - set(classes))
         for rows in judged.values():
             kept = kept.union(rows.of_scores([1]))
-        search.table.journal.details["condensed"] = search.table.by_label(
+        table.journal.details["condensed"] = table.by_label(
             (label, {"kept": kept.sizes[label], "redundant": points.sizes[label] - kept.sizes[label]})
             for label in classes
         )
@@ -90,11 +92,7 @@ def _choose(table: Table, rows: PointSet, label: int, count: int) -> tuple[Point
         chosen = sample[np.argsort(draw(sample.key, salt))[:count]].in_key_order()
         return rows.holding(chosen), partial(_is_among, chosen.key.copy())
     wanted = np.minimum(sizes, count)
-    cutoffs = find_point_cutoffs(table, rows, lambda points: points.group, sizes, wanted, salt)
-
-    def is_seed(points: Points) -> Mask:
-        return draw(points.key, salt) <= cutoffs[points.group]
-
+    is_seed = draw_from_groups(table, rows, sizes, wanted, salt)
     return rows.where(is_seed, int(wanted.sum())), is_seed
 
 

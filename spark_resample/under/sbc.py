@@ -11,22 +11,19 @@ from spark_resample import limits
 from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
-from spark_resample.base.sampler import MeasuresDistances
 from spark_resample.base.strategy import Classes, Targets
-from spark_resample.clustering.kmeans import fit_kmeans
-from spark_resample.clustering.within_groups import cluster_groups
-from spark_resample.errors import ResampleError
+from spark_resample.base.traits import MeasuresDistances
+from spark_resample.clustering.clusters import check_cluster_count, cluster
 from spark_resample.frames.output.delivery import Delivery, deliver_unchanged
 from spark_resample.frames.output.key_set import KeySet
 from spark_resample.frames.output.selection import find_point_cutoffs
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.kernels.distance.metric import Metric
 from spark_resample.kernels.generation.quotas import capped_shares
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.draws import LOWEST, draw
-from spark_resample.kernels.rows.points import NO_SLOTS, Points
-from spark_resample.under.base import Selector, flat_metric, valid_rows_to_keep
+from spark_resample.kernels.rows.points import Points
+from spark_resample.under.base import Selector, valid_rows_to_keep
 
 
 @with_constructor
@@ -56,22 +53,16 @@ class SBC(Selector, MeasuresDistances):
     )
 
     def _foresee(self, classes: Classes, targets: Targets) -> dict[str, Any]:
-        if classes.is_grouped:
-            count, what, limit = classes.strata.size, "pairs of a group and a class", limits.MAX_GROUPED_CLUSTER_QUOTAS
-        else:
-            count, what, limit = len(targets.classes), "classes to cut", limits.MAX_CLUSTER_QUOTAS
-        if count * self._get(self.n_clusters) > limit:
-            raise ResampleError(
-                f"n_clusters times the {count:,} {what} is past the limit of {limit:,}. Use fewer clusters."
-            )
+        check_cluster_count(self._get(self.n_clusters), targets.chosen, classes.is_grouped)
         return {}
 
     def _resample(self, table: Table, targets: Targets) -> tuple[Delivery, Ints]:
         if not table.valid_strata[targets.chosen].any():
             return deliver_unchanged(table), targets.final
-        members, k = self._cluster(table, targets)
-        sizes, found = np.zeros((*table.strata.shape, k), dtype=np.int64), members.histogram
-        sizes[found.group, found.label, found.score] = found.rows
+        points, groups = table.points(table.classes), targets.groups
+        members, sizes = cluster(
+            table, points, table.metric(points), self._get(self.n_clusters), groups, with_features=False
+        )
         majority, minority = sizes[targets.chosen], (sizes.sum(axis=1, keepdims=True) - sizes)[targets.chosen]
         kept = _quotas(majority, minority, valid_rows_to_keep(table, targets)[targets.chosen], table.salt("quotas"))
         if not table.is_grouped:
@@ -79,38 +70,11 @@ class SBC(Selector, MeasuresDistances):
             table.journal.details["clusters"] = table.by_label(
                 (label, {"cluster": i} | {name: int(own[at, i]) for name, own in figures.items()})
                 for at, label in enumerate(targets.classes)
-                for i in range(k)
+                for i in range(sizes.shape[2])
             )
         with table.journal.stage("choosing the rows"):
             chosen = _drawn(table, members, targets.chosen, majority, kept)
         return KeySet.of(chosen).kept_in(table, targets.chosen, [chosen]), targets.final
-
-    def _cluster(self, table: Table, targets: Targets) -> tuple[PointSet, int]:
-        """The valid rows without their slots, with their cluster as their score; and the most clusters in a group."""
-        points = table.points(table.classes)
-        with table.journal.stage("reading the features"):
-            points = points.staged()
-        metric, asked = flat_metric(table, points), self._get(self.n_clusters)
-        if not table.is_grouped:
-            return _cluster_table(table, points, metric, asked)
-        sizes = table.valid_strata.sum(axis=1) * targets.chosen.any(axis=1)
-        with table.journal.stage("clustering"):
-            members, fitted = cluster_groups(points, sizes, metric, asked, table.salt("clusters"))
-        table.journal.details["k_means"] = {"sample_rows": fitted, "sampled_groups": int((sizes > fitted).sum())}
-        return members, asked
-
-
-def _cluster_table(table: Table, points: PointSet, metric: Metric, asked: int) -> tuple[PointSet, int]:
-    with table.journal.stage("clustering"):
-        clustering = fit_kmeans(points, metric, asked, table.salt("clusters"))
-    k = len(clustering.centres)
-    table.journal.details["k_means"] = {"steps": clustering.steps, "converged": clustering.converged}
-    if k < asked:
-        table.journal.warn(f"The starting sample has too few distinct rows for {asked:,} clusters, so {k:,} were used.")
-    with table.journal.stage("assigning the clusters"):
-        blocks = points.stream(table.run.tasks_for(len(points.held) * clustering.centres.size))
-        members = blocks.map(lambda rows: rows.without_slots().scored(clustering.cluster_of(rows)))
-        return PointSet.gather(members, NO_SLOTS, len(points)), k
 
 
 def _quotas(majority: Ints, minority: Ints, wanted: Ints, salt: int) -> Ints:

@@ -9,6 +9,8 @@ import numpy as np
 
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import Targets
+from spark_resample.base.traits import UsesNeighbors
+from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.dealing import deal, gather_distinct
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.arrays import Ints, Mask, run_starts
@@ -19,7 +21,7 @@ from spark_resample.under.base import Cleaner
 
 
 @with_constructor
-class TomekLinks(Cleaner):
+class TomekLinks(Cleaner, UsesNeighbors):
     """Remove the majority end of each pair of unlike rows that are each other's nearest neighbour.
 
     Its arguments are common to the samplers: see docs/arguments.md.
@@ -35,8 +37,8 @@ class TomekLinks(Cleaner):
     [0.0, 1.0, 5.5]
     """
 
-    def _doomed(self, points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:
-        return link_ends(points, search, targets)
+    def _doomed(self, table: Table, points: PointSet, targets: Targets) -> PointSet:
+        return link_ends(points, self._search(table, points), targets)
 
 
 def link_ends(points: PointSet, search: NeighborSearch, targets: Targets) -> PointSet:

@@ -67,7 +67,11 @@ def test_a_failure_replaces_yesterdays_report(command, refused, source, tmp_path
         assert (job["status"], job["error"], job["written"]) == ("failed", line.removeprefix("error: "), False)
 
 
-@pytest.mark.parametrize("storage", ["local", "hadoop", "server"], indirect=True)
+@pytest.mark.parametrize(
+    "storage",
+    ["local", *(pytest.param(own, marks=pytest.mark.thorough) for own in ("hadoop", "server"))],
+    indirect=True,
+)
 def test_a_write_that_fails_halfway_is_reported_and_can_be_tried_again(
     command, refused, source, tmp_path, plain_copy, storage
 ):

@@ -32,6 +32,19 @@ def steps(tmp_path):
         ("steps: [{method: oss, n_seeds_S: 2}]", "--n-seeds-s 9", ["OneSidedSelection(n_seeds_S=9)"]),
         ("provenance: true\nsteps: [{method: smote, id_col: id}]", "--no-provenance --id-col null", ["SMOTE()"]),
         ("steps: [{method: smote, provenance: no}]", "--provenance", ["SMOTE(provenance=True)"]),
+        ("version: 1\nsteps: [{method: near-miss, Version: 3}]", "", ["NearMiss(version=3)"]),
+        ("version: 1\nsteps: [near-miss]", "--version 2", ["NearMiss(version=2)"]),
+        (
+            "steps: [random-under, all-knn]",
+            "--replacement --allow-minority",
+            ["RandomUnderSampler(replacement=True)", "AllKNN(allow_minority=True)"],
+        ),
+        (
+            "density_exponent: Auto\nsteps: [kmeans-smote]",
+            "--cluster-balance-threshold .1",
+            ["KMeansSMOTE(cluster_balance_threshold=0.1, density_exponent='auto')"],
+        ),
+        ("steps: [{method: random-over, shrinkage: {a: 2}}]", "", ["RandomOverSampler(shrinkage={'a': 2.0})"]),
         ("features_col: [a]\nsteps: [smote]", "--features-col b,c", ["SMOTE(features_col=['b', 'c'])"]),
     ],
 )
@@ -53,13 +66,18 @@ def test_a_flag_for_the_target_displaces_the_other_way_to_give_it(steps):
 
 
 def test_a_flag_that_no_step_takes_is_an_error(steps):
-    with pytest.raises(ResampleError, match="No step of the job takes --n-clusters, which is for sbc"):
+    with pytest.raises(ResampleError, match="No step of the job takes --n-clusters, which is for kmeans-smote, sbc"):
         steps("steps: [smote, tomek]", "--n-clusters 3")
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_argument_is_a_flag_of_run(steps, method):
-    for name in inspect.signature(sampler_class(method)).parameters.keys() - {"provenance", "reweight"}:
+    for name in inspect.signature(sampler_class(method)).parameters.keys() - {
+        "provenance",
+        "reweight",
+        "replacement",
+        "allow_minority",
+    }:
         # An empty list is refused, or else stored, under the argument's own name.
         try:
             outcome = steps(f"steps: [{method}]", f"--{name.lower().replace('_', '-')} []")[0]
@@ -74,7 +92,7 @@ def test_the_help_of_run_stays_short(capsys, monkeypatch):
         parse_flags(["run", "--help"])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert lines[:2] == ["usage: spark-resample run JOB.yaml [flags]", ""] and len(lines) < 100
-    assert {"--random-state X What every random choice follows from.", "--n-clusters X sbc"} <= set(lines)
+    assert {"--random-state X What every random choice follows from.", "sbc: --n-clusters"} <= set(lines)
 
 
 @pytest.mark.parametrize(

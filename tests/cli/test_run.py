@@ -33,8 +33,8 @@ def sampler(*words):
 
 
 def test_every_sampler_has_a_method_and_a_job_file():
-    jobs = [Job.parse(parse_flags(["run", str(path)])[1]) for path in (ROOT / "conf").glob("*.yaml")]
-    names = {kind.__name__ for kind in SAMPLERS}
+    jobs = [Job.parse(parse_flags(["run", str(path), "--allow-functions"])[1]) for path in ROOT.glob("conf/**/*.yaml")]
+    names = {kind.__name__ for kind in SAMPLERS} | {"FunctionSampler"}
     assert set(METHODS.values()) == names == {type(step).__name__ for job in jobs for step in job.steps}
 
 
@@ -136,7 +136,7 @@ def test_a_job_file_chains_steps_and_writes_one_page(command, source, tmp_path):
     command("run", job, "--report", tmp_path / "run.html")
     assert counts(tmp_path / "out") == {0: 100, 1: 50} and counts(tmp_path / "out", "is_synthetic")[True] == 40
     page = (tmp_path / "run.html").read_text()
-    assert page.count('src="data:image/png') == page.count("src=") == 2 and "after step 2" in page
+    assert page.count('src="data:image/png') == page.count("src=") == 4 and "after step 2" in page
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Every kind of output, in every mode, with a failure before, during and after the write."""
 
+import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,8 +118,11 @@ def test_each_write_is_whole_or_absent(spark, command, refused, source, target, 
         return "random-under", source, target.text, *flags
 
     def fail_after(df):
-        report.parent.rmdir()
+        shutil.rmtree(report.parent)
         return df
+
+    def status():
+        return json.loads(report.read_text())["job"]["status"]
 
     def check(case):
         assert (tree(source), target.beside()) == untouched, case
@@ -131,7 +135,7 @@ def test_each_write_is_whole_or_absent(spark, command, refused, source, target, 
             before = target.committed()
             for plain_copy[0], cause in ((fail_before, "before the write"), (fail_during, "during the write")):
                 assert cause in refused(*words(mode, option, written), status=1)
-                assert target.committed() == before and not report.exists(), (case, cause)
+                assert target.committed() == before and status() == "failed", (case, cause)
                 check(case)
             if storage == "server":  # Connect can't delete a new folder, or one that a late task made after the abort
                 shutil.rmtree(target.folder if mode == "error" else target.folder / "_temporary", ignore_errors=True)
@@ -146,5 +150,5 @@ def test_each_write_is_whole_or_absent(spark, command, refused, source, target, 
         mode, setting, option, written, expected = case
         with settings(spark, {SETTING: setting}):
             command(*words(mode, option, written))
-            assert target.ids() == expected and report.exists(), case
+            assert target.ids() == expected and status() == "succeeded", case
             check(case)

@@ -3,11 +3,8 @@
 python -m tests.releases.freeze tests/releases/VERSION
 """
 
-import contextlib
 import inspect
-import io
 import json
-import re
 import shutil
 import sys
 import tempfile
@@ -20,10 +17,9 @@ from sklearn.svm import SVC
 
 import spark_resample as sr
 from spark_resample import plots
-from spark_resample.cli.flags import parse_flags
+from spark_resample.cli.flags import parse_flags, parsers
 from spark_resample.cli.job import Job
 from spark_resample.cli.main import main
-from spark_resample.cli.methods import METHODS
 
 
 def table(spark):
@@ -53,17 +49,14 @@ def public_names():
 
 def flags():
     """Each command's flags, and whether each takes a value."""
-    found = {}
-    for command in (*METHODS, "run", "compare"):
-        with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.suppress(SystemExit):
-            parse_flags([command, "--help"])
-        listed = re.findall(r"^  (--[\w-]+)( \S)?", shown.getvalue(), re.MULTILINE)
-        found[command] = {flag: bool(value) for flag, value in listed}
-    return found
+    return {
+        name: {flag: action.nargs != 0 for action in parser._actions for flag in action.option_strings}
+        for name, parser in parsers()[1].items()
+    }
 
 
 def job_contents(path):
-    job = Job.parse(parse_flags(["run", str(path)])[1])
+    job = Job.parse(parse_flags(["run", str(path), "--allow-functions"])[1])
     return {"settings": vars(job.settings), "steps": [repr(step) for step in job.steps]}
 
 
@@ -72,7 +65,9 @@ def freeze(folder):
         lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
         (folder / name).write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
-    shutil.copytree("conf", folder / "jobs", ignore=shutil.ignore_patterns("*.json", "*.conf"))
+    (folder / "jobs").mkdir(parents=True)
+    for path in Path("conf").rglob("*.yaml"):
+        shutil.copy(path, folder / "jobs")
     store("jobs.json", {path.name: job_contents(path) for path in sorted((folder / "jobs").iterdir())})
     store("names.json", public_names())
     store("flags.json", flags())

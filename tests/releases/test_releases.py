@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from spark_resample import ACOSampling, GMeanEvaluator, Report, ResamplingPipeline, plots
+from spark_resample.base.report import FORMAT_VERSION
 from tests.releases import freeze
 
 
@@ -59,7 +60,7 @@ def assert_holds(now, then):
     """A later release may add fields."""
     if isinstance(then, dict):
         for name, value in then.items():
-            assert_holds(now[name], value)
+            assert_holds(now[name], FORMAT_VERSION if name == "format_version" else value)
     elif isinstance(then, list):
         for pair in zip(now, then, strict=True):
             assert_holds(*pair)

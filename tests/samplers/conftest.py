@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_wine
 
 from benchmarks.real_data import keel
 from spark_resample import limits
@@ -19,6 +20,13 @@ def real(request, spark):
     df = frame(spark, x, y)
     id_of = dict(df.selectExpr("xxhash64(id)", "id").collect())
     return SimpleNamespace(x=x, y=y, df=df, ids=lambda points: {id_of[key] for key in points.fetched().held.key})
+
+
+@pytest.fixture(scope="session")
+def three_classes(spark):
+    x, y = (own[:-18] for own in load_wine(return_X_y=True))  # with 59, 71 and 30 rows
+    x = (x - x.mean(axis=0)) / x.std(axis=0) + np.random.default_rng(0).normal(scale=1e-6, size=x.shape)
+    return SimpleNamespace(x=x[:, :4], y=y, df=frame(spark, x[:, :4], y))
 
 
 @pytest.fixture

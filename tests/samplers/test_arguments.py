@@ -13,7 +13,6 @@ from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.tuning import ParamGridBuilder
 from sklearn.base import clone
 
-import spark_resample
 from spark_resample import (
     ADASYN,
     LSH,
@@ -27,9 +26,8 @@ from spark_resample import (
 )
 from spark_resample.base.arguments import Argument, whole
 from spark_resample.base.saving import decode, encode
-from spark_resample.cli.methods import METHODS
+from tests.helpers import SAMPLERS
 
-KINDS = [getattr(spark_resample, name) for name in METHODS.values()]
 COPIERS = {
     "pickle": lambda value: pickle.loads(pickle.dumps(value)),
     "copy": copy.copy,
@@ -37,7 +35,7 @@ COPIERS = {
     "method": lambda sampler: sampler.copy(),
     "clone": clone,
 }
-each_kind = pytest.mark.parametrize("kind", KINDS)
+each_kind = pytest.mark.parametrize("kind", SAMPLERS)
 each_copier = pytest.mark.parametrize("copier", COPIERS.values(), ids=COPIERS)
 
 
@@ -170,7 +168,7 @@ def test_a_refused_change_leaves_the_sampler_as_it_was():
 @pytest.mark.parametrize(
     ("kind", "name", "remedy"),
     [
-        *((kind, "labelCol", "Use 'label_col'") for kind in [*KINDS, Forwarding, Fixing]),
+        *((kind, "labelCol", "Use 'label_col'") for kind in [*SAMPLERS, Forwarding, Fixing]),
         (SMOTE, "seed", "Use 'random_state'"),
         (SMOTE, "featuresCol", "Use 'features_col'"),
         (SMOTE, "inputCols", "Use 'features_col'"),
@@ -195,12 +193,12 @@ def test_a_foreign_or_misspelt_name_is_answered_with_ours(kind, name, remedy):
         setattr(sampler, name, 1)
 
 
-@pytest.mark.parametrize("kind", [*KINDS, Chain])
+@pytest.mark.parametrize("kind", [*SAMPLERS, Chain])
 def test_another_samplers_argument_is_no_attribute_but_a_note_is(kind):
     sampler = Chain(steps=[SMOTE()]) if kind is Chain else kind()
     takes = inspect.signature(kind).parameters
     assert {p.kind for p in takes.values()} == {inspect.Parameter.KEYWORD_ONLY}
-    for name in {name for other in [*KINDS, Chain] for name in inspect.signature(other).parameters} - set(takes):
+    for name in {name for other in [*SAMPLERS, Chain] for name in inspect.signature(other).parameters} - set(takes):
         with pytest.raises(AttributeError, match=f"no argument '{name}'"):
             setattr(sampler, name, 1)
     sampler.note = "mine"

@@ -11,7 +11,9 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_type_hints
 
 import pytest
+from imblearn import combine, over_sampling, under_sampling
 
+import spark_resample
 from spark_resample import LSH, SMOTE, TomekLinks
 from spark_resample.base.arguments import Argument, whole
 from spark_resample.base.constructor import with_constructor
@@ -125,3 +127,16 @@ def test_mypy_accepts_right_arguments_and_rejects_wrong_ones(tmp_path):
     errors = [(lines[int(row) - 1], text) for row, text in re.findall(r"script\.py:(\d+): error: (.*)", run.stdout)]
     assert {line for line, _ in errors} == wrong.keys(), run.stdout + run.stderr
     assert {line for line, text in errors if wrong[line] in text} == wrong.keys(), run.stdout
+
+
+def test_editors_see_the_names_that_the_package_has():
+    source = inspect.getsource(spark_resample)
+    imported = {
+        name: module for module, name in re.findall(r"from spark_resample\.(\S+) import \(?\s*(\w+) as", source)
+    }
+    assert imported == spark_resample._MODULES
+
+
+def test_every_sampler_of_imbalanced_learn_is_here():
+    theirs = {name for module in (over_sampling, under_sampling, combine) for name in module.__all__}
+    assert theirs - set(spark_resample.__all__) == {"SMOTENC"}  # which is SMOTE with categorical_cols

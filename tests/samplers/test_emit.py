@@ -54,7 +54,12 @@ def df(spark):
 
 @on(SMOTE, RandomUnderSampler, TomekLinks, rest=THOROUGH)
 def test_they_are_what_the_whole_result_adds_and_lacks(kind, df):
-    assert_parts_of_the_whole(lambda emit: make(kind, emit=emit), df)
+    # A soft centroid of one row equals that row, and is then both added and removed.
+    own = {
+        "ClusterCentroids": {"voting": "hard"},
+        "IterativePartitioningFilter": {"sampling_strategy": "all", "n_partitions": 3},
+    }
+    assert_parts_of_the_whole(lambda emit: make(kind, emit=emit, **own.get(kind.__name__, {})), df)
 
 
 @pytest.mark.portable

@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.svm import SVC
 
 from spark_resample import (
     ADASYN,
@@ -15,14 +16,24 @@ from spark_resample import (
     SBC,
     SMOTE,
     SMOTEENN,
+    SMOTEN,
+    SVMSMOTE,
     ACOSampling,
+    AllKNN,
     BorderlineSMOTE,
     Chain,
+    ClusterCentroids,
+    CondensedNearestNeighbour,
     EditedNearestNeighbours,
+    InstanceHardnessThreshold,
+    IterativePartitioningFilter,
+    KMeansSMOTE,
+    NearMiss,
     NeighbourhoodCleaningRule,
     OneSidedSelection,
     RandomOverSampler,
     RandomUnderSampler,
+    RepeatedEditedNearestNeighbours,
     Report,
     ResampleError,
     SMOTETomek,
@@ -32,6 +43,7 @@ from spark_resample import (
 )
 from tests import reference
 from tests.helpers import SAMPLERS, account, bag, blobs, from_pandas, make, resample, scratch_path, warned
+from tests.suite.conftest import on
 
 THOROUGH = pytest.mark.thorough
 GROUPED = {"group_cols": "region", "id_col": "id", "provenance": True}
@@ -144,6 +156,8 @@ def unlinked(x, y, classes):
         (TomekLinks, lambda x, y: [unlinked(x, y, [0])]),
         (EditedNearestNeighbours, lambda x, y: [edited(x, y, [0])]),
         (NeighbourhoodCleaningRule, lambda x, y: [reference.ncl_kept(x, y)]),
+        (RepeatedEditedNearestNeighbours, lambda x, y: [reference.edited_in_rounds(x, y, [3] * 100, repeats=True)]),
+        (AllKNN, lambda x, y: [reference.edited_in_rounds(x, y, [1, 2, 3], repeats=False)]),
         (OneSidedSelection, lambda x, y: (reference.oss_kept(x, y, [seed]) for seed in reference.rows(y == 0))),
     ],
 )
@@ -173,9 +187,93 @@ def test_each_group_is_cut_to_its_own_minority(df, kind):
     assert out.id.is_unique and not bag(out[TABLE.columns].values) - bag(TABLE.values)
 
 
+@pytest.mark.parametrize("version", [1, 2, pytest.param(3, marks=THOROUGH)])
+def test_near_miss_measures_from_its_own_groups_minority(df, monkeypatch, version):
+    monkeypatch.setattr("spark_resample.neighbors.farthest._FIRST_SHELL_ROWS", 4)
+    out, report = resample(NearMiss(version=version, **GROUPED), df)
+    assert counts(out, SIZES) == reported(report)
+    for _, ids, x, y in groups():
+        assert set(reference.rows(np.isin(ids, out.id) & (y == 0))) == reference.near_miss_kept(x, y, version)
+
+
+def test_the_condensed_rows_classify_their_own_group(df):
+    out, _ = resample(CondensedNearestNeighbour(**GROUPED), df)
+    for _, ids, x, y in groups():
+        is_kept = np.isin(ids, out.id)
+        assert (
+            y[reference.knn(x, reference.rows(~is_kept), reference.rows(is_kept), 1)] == 0
+        ).all() and not is_kept.all()
+
+
+def mirrored(spark):
+    """Two groups, in which the classes lie the other way round. A model of both would learn nothing."""
+    table = table_of({"a": (200, 40), "b": (150, 50)}, gap=4)
+    table.loc[table.region == "b", ["f0", "f1"]] = 4 - table.loc[table.region == "b", ["f0", "f1"]]
+    table.loc[[0, 240], ["f0", "f1"]] = [[4, 4], [0, 0]]  # a majority row in the midst of each minority
+    return table, from_pandas(spark, table)
+
+
+@pytest.mark.parametrize("kind", [InstanceHardnessThreshold, IterativePartitioningFilter])
+def test_each_group_has_models_of_its_own(spark, kind):
+    table, df = mirrored(spark)
+    out, report = resample(make(kind, n_partitions=3, **GROUPED), df)
+    assert not {0, 240} & set(out.id) and counts(out, "ab") == reported(report)
+    assert (
+        counts(out, "ab") == {"a": (40, 40), "b": (50, 50)}
+        if kind is InstanceHardnessThreshold
+        else len(out) > len(table) - 8
+    )
+
+
+def test_each_group_has_its_own_support_vectors(df):
+    out = grown(SVMSMOTE(**GROUPED), df)
+    for name, ids, x, y in groups():
+        strangers = reference.majority_neighbors(x, y, 10)
+        support = {row for row in SVC().fit(x, y).support_ if y[row] == 1 and strangers[row] < 10}
+        assert {seed for seed, _ in pairs(out, name, ids)} == support
+
+
+@pytest.mark.parametrize("kind", [KMeansSMOTE, SMOTEN])
+def test_partners_come_from_the_seeds_group(df, kind):
+    out = grown(make(kind, **GROUPED), df)
+    assert all(y[np.ravel(pairs(out, name, ids))].all() for name, ids, _, y in groups())
+
+
+def test_centroids_and_noise_follow_each_groups_own_spread(spark):
+    table = table_of({"a": (600, 60), "b": (600, 60)})
+    table.loc[table.region == "b", ["f0", "f1"]] *= 1000
+    df = from_pandas(spark, table)
+    for sampler in (ClusterCentroids(**GROUPED), RandomOverSampler(shrinkage=1, **GROUPED)):
+        out, report = resample(sampler, df)
+        spread = out[out.is_synthetic].groupby("region").f0.std() / [1, 1000]
+        assert counts(out, "ab") == reported(report) and spread.between(0.8, 1.5).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        NearMiss(version=2),
+        NearMiss(version=3),
+        ClusterCentroids(voting="hard"),
+        RandomOverSampler(shrinkage=1),
+        RandomUnderSampler(replacement=True),
+    ],
+    ids=str,
+)
+def test_the_variants_too_give_the_same_rows_on_the_largest_route(df, as_if_large, monkeypatch, sampler):
+    monkeypatch.setattr("spark_resample.neighbors.farthest._FIRST_SHELL_ROWS", 8)
+    monkeypatch.setattr("spark_resample.clustering.summary._CELL_ROWS", 16)
+    sampler = sampler.copy().setParams(**GROUPED)
+    out, report = resample(sampler, df)
+    as_if_large("partitioned")
+    assert bag(resample(sampler, df.repartition(3))[0].values) == bag(out.values)
+    assert counts(out, SIZES) == reported(report)
+
+
 @pytest.mark.parametrize("fitted_rows", [30_000, 100])
 def test_sbc_finds_each_groups_own_clusters(spark, monkeypatch, fitted_rows):
-    monkeypatch.setattr("spark_resample.clustering.within_groups._FITTED_ROWS", fitted_rows)
+    monkeypatch.setattr("spark_resample.frames.transport.hands._HAND_ROWS", 3 * fitted_rows)
     clusters = {"a": [(400, 40), (200, 10), (300, 30)], "b": [(30, 2), (30, 6), (30, 3)]}
     parts = [
         table_of({name: sizes}, gap=0).assign(f0=lambda t, at=at, name=name: t.f0 + 1e4 * (at + ord(name) * 3), blob=at)
@@ -317,9 +415,9 @@ def test_large_groups_that_get_no_hash_are_warned_of(df, monkeypatch):
     assert warned(resample(SMOTE(neighbors="lsh", **GROUPED), df)[1], "1 large groups are searched exactly")
 
 
-@pytest.mark.parametrize("kind", [pytest.param(k, marks=() if k is ADASYN else THOROUGH) for k in SAMPLERS])
+@on(ADASYN, rest=THOROUGH, slow=set(SAMPLERS) - {BNSMOTE, SBC, ACOSampling, RandomUnderSampler, OneSidedSelection})
 def test_the_rows_are_the_same_on_every_route_and_in_any_layout(df, as_if_large, monkeypatch, kind):
-    monkeypatch.setattr("spark_resample.clustering.within_groups._FITTED_ROWS", 100)
+    monkeypatch.setattr("spark_resample.frames.transport.hands._HAND_ROWS", 300)
     sampler = make(kind, max_rows_per_colony=100, **GROUPED)
     out, report = resample(sampler, df)
     as_if_large("partitioned")

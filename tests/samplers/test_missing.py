@@ -15,7 +15,7 @@ from spark_resample import SMOTE, BorderlineSMOTE, TomekLinks, limits
 from tests import reference
 from tests.helpers import bag, blobs, frame, from_pandas, make, resample, scratch_path
 from tests.samplers.test_smote import TRACED, new_rows
-from tests.suite.conftest import on
+from tests.suite.conftest import IN_ROUNDS, on
 
 THOROUGH = pytest.mark.thorough
 
@@ -91,9 +91,9 @@ def test_each_type_keeps_each_way_to_be_missing(spark):
     assert all(repr(row[2:9]) == repr(seeds[row.seed_id][2:9]) for row in new)
 
 
-@on(SMOTE, rest=THOROUGH)
+@on(SMOTE, rest=THOROUGH, slow=IN_ROUNDS)
 def test_a_missing_value_is_no_sign_of_the_class(kind, spark):
-    x, y = workloads.clustered(40_000, 0.2)
+    x, y = (workloads.binned if kind.__name__ == "SMOTEN" else workloads.clustered)(40_000, 0.2)
     x[np.random.default_rng(0).random(len(y)) < 1 / 3, 0] = np.nan
     with make(kind, id_col="id").run(frame(spark, x, y)) as result:
         result.data.selectExpr("f0 IS NULL is_null", "label").write.parquet(path := scratch_path())

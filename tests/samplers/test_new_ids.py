@@ -13,7 +13,7 @@ GENERATING = {"id_col": "id", "new_ids": "generate"}
 ADDING = [
     pytest.param(kind, marks=pytest.mark.portable if kind in (SMOTE, RandomOverSampler) else THOROUGH)
     for kind in SAMPLERS
-    if takes(kind, "new_ids") and not hasattr(kind, "_cleaner")
+    if not kind()._removes_rows
 ]
 
 
@@ -88,12 +88,12 @@ def test_a_result_is_a_table_like_any_other(spark):
 @on(SMOTE, RandomOverSampler, TomekLinks, rest=THOROUGH)
 def test_a_composite_key(kind, spark):
     df = frame(spark, *blobs([60, 20])).selectExpr("concat('c', id % 4) `a.b`", "id div 4 n", "f0", "f1", "label")
-    out, report = resample(make(kind, id_col=["a.b", "n"], new_ids="generate", provenance=True), df)
+    out, report = resample(make(kind, id_col=["a.b", "n"], replacement=True, new_ids="generate", provenance=True), df)
     assert not out.duplicated(["a.b", "n"]).any() and out.n.notna().all() and not {"a.b", "n"} & set(report.features)
     seeds = {row[:2]: row for row in df.collect()}
     for _, row in out[out.is_synthetic].iterrows():
         assert row.n < 0 and row.seed_id["a.b"] == row["a.b"] and seeds[tuple(row.seed_id)].label == row.label
-        assert row.neighbor_id is None if kind is RandomOverSampler else seeds[tuple(row.neighbor_id)].label == 1
+        assert row.neighbor_id is None if not takes(kind, "neighbors") else seeds[tuple(row.neighbor_id)].label == 1
     assert out.is_synthetic.any() == takes(kind, "new_ids") and out.label.value_counts().to_dict() == report.after
 
 

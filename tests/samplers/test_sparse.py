@@ -15,8 +15,10 @@ from spark_resample.frames.platform.staging import Staging
 from tests import reference
 from tests.helpers import SAMPLERS, bag, blobs, frame, make, resample, scratch_path, settings, takes, warned
 from tests.samplers.test_smote import TRACED
+from tests.suite.conftest import IN_ROUNDS
 
 LENGTH = 1 << 24
+
 THOROUGH = pytest.mark.thorough
 SCHEMA = T.StructType().add("id", "long").add("features", VectorUDT()).add("label", "integer")
 
@@ -110,13 +112,16 @@ def test_every_route_gives_the_rows_of_brute_force(spark, texts, as_if_large, mo
         assert result.report.searches[0]["route"] == route and by_id(result.data.collect()) == by_id(expected)
 
 
-@THOROUGH
-@pytest.mark.parametrize("kind", [kind for kind in SAMPLERS if takes(kind, "features_col")])
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(k, marks=pytest.mark.slow if k in IN_ROUNDS else THOROUGH) for k in SAMPLERS if takes(k, "scaling")],
+)
 def test_every_sampler_takes_them_as_it_takes_the_same_rows_dense(spark, texts, kind):
     out, report = resample(make(kind, id_col="id"), texts.df)
     assert out.label.value_counts().to_dict() == report.after != report.before
-    if not takes(kind, "neighbors"):
+    if kind.__name__ in ("KMeansSMOTE", "SVMSMOTE") or not takes(kind, "neighbors"):
         assert warned(report, "random projection of it to 128 dimensions")
+        out = out.dropna(subset="id").astype({"id": int})
         np.testing.assert_equal(spelt(out.features, texts.slots), texts.x[out.id])
     elif not hasattr(kind, "_cleaner"):  # whose second step draws by a hash of the new rows
         dense, _ = resample(make(kind, id_col="id"), saved(spark, map(DenseVector, texts.x), texts.y))

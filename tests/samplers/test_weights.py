@@ -27,7 +27,10 @@ def test_a_weight_is_no_feature_and_a_new_row_has_its_seeds(df):
 
 @on(SMOTE, RandomUnderSampler, rest=pytest.mark.thorough)
 def test_each_class_keeps_its_total(kind, df):
-    before, (out, _) = df.toPandas(), resample(make(kind, id_col="id", weight_col="w.1", reweight=True), df)
+    sampler = make(kind, id_col="id", weight_col="w.1", reweight=True, n_partitions=3)
+    if kind.__name__ == "IterativePartitioningFilter":  # else it takes all of the middle class for noise
+        sampler.sampling_strategy = [0]
+    before, (out, _) = df.toPandas(), resample(sampler, df)
     assert len(out) != len(before)
     np.testing.assert_allclose(out.groupby("label")["w.1"].sum(), before.groupby("label")["w.1"].sum(), rtol=1e-12)
     factors = (out["w.1"] / (0.1 + out.id**2 / 7)).groupby(out.label.fillna(-1))

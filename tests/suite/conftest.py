@@ -10,7 +10,17 @@ import pytest
 from pyspark.ml.linalg import DenseVector, SparseVector, VectorUDT
 from pyspark.sql import types as T
 
-from spark_resample import SBC, SMOTE, ACOSampling, TomekLinks
+from spark_resample import (
+    SBC,
+    SMOTE,
+    SMOTEIPF,
+    ACOSampling,
+    AllKNN,
+    CondensedNearestNeighbour,
+    IterativePartitioningFilter,
+    RepeatedEditedNearestNeighbours,
+    TomekLinks,
+)
 from tests.helpers import SAMPLERS, make, scratch_path
 
 SLOTS = {"numeric": [{"idx": 0, "name": "x"}, {"idx": 1, "name": "y"}], "nominal": [{"idx": 2, "name": "code"}]}
@@ -63,12 +73,14 @@ def awkward_rows():
 # Between them, these take every kind of shuffle and join. ACOSampling has a path of its own where caching is refused.
 EVERY_SHUFFLE = (SMOTE, SBC, TomekLinks)
 NARROW = (*EVERY_SHUFFLE, ACOSampling)
+IN_ROUNDS = (AllKNN, CondensedNearestNeighbour, IterativePartitioningFilter, RepeatedEditedNearestNeighbours, SMOTEIPF)
 KINDS = [pytest.param(kind, marks=[pytest.mark.narrow] * (kind in NARROW), id=kind.__name__) for kind in SAMPLERS]
 
 
-def on(*kinds, rest=None):
-    """Run a test on these samplers; and on the others too, under the mark `rest`."""
-    chosen = [pytest.param(kind, marks=[] if kind in kinds else [rest]) for kind in SAMPLERS if kind in kinds or rest]
+def on(*kinds, rest=None, slow=()):
+    """Run a test on these samplers; and on the others too, under the mark `rest` unless they are `slow`."""
+    marks = {kind: [pytest.mark.slow if kind in slow else rest] for kind in SAMPLERS if rest} | dict.fromkeys(kinds, ())
+    chosen = [pytest.param(kind, marks=marks[kind]) for kind in SAMPLERS if kind in marks]
     return pytest.mark.parametrize("kind", chosen)
 
 

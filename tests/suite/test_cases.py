@@ -5,7 +5,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from spark_resample import SMOTE, SMOTEENN, RandomOverSampler, RandomUnderSampler, ResampleError, ResampleWarning
-from spark_resample.over.base import Interpolator, OverSampler
+from spark_resample.over.base import OverSampler, Synthesizer
 from tests.helpers import SAMPLERS, bag, blobs, frame, make, resample, takes, warned
 from tests.suite.conftest import on
 
@@ -18,8 +18,9 @@ def test_a_false_minority_with_ids_and_provenance(kind, spark):
     assert out.label.dtype == bool and report.after == {c: (out.label == c).sum() for c in (False, True)}
     new, old = out[out.is_synthetic], out[~out.is_synthetic]
     assert old.id.is_unique and old.id.notna().all() and old.seed_id.isna().all()
-    assert bool(len(new)) == issubclass(kind, OverSampler)
-    assert new.id.isna().all() and not new.label.any() and (new.seed_id < 12).all()
+    assert bool(len(new)) == kind()._adds_rows
+    is_cut = not issubclass(kind, OverSampler)
+    assert new.id.isna().all() and (new.label == is_cut).all() and ((new.seed_id >= 12) == is_cut).all()
 
 
 @on(SMOTE, RandomOverSampler, rest=pytest.mark.thorough)
@@ -65,7 +66,7 @@ def test_arrays_of_unequal_length_are_refused(spark):
 
 @pytest.mark.parametrize(
     "kind",
-    [pytest.param(k, marks=[pytest.mark.thorough] * (k is not SMOTE)) for k in SAMPLERS if issubclass(k, Interpolator)],
+    [pytest.param(k, marks=[pytest.mark.thorough] * (k is not SMOTE)) for k in SAMPLERS if issubclass(k, Synthesizer)],
 )
 def test_tiny_minorities(kind, spark):
     with pytest.raises(ResampleError, match=r"Class 1 has 1 row.*RandomOverSampler"):
@@ -73,5 +74,9 @@ def test_tiny_minorities(kind, spark):
     # Far from the majority, so the border samplers fall back to SMOTE or take all four.
     x = np.r_[np.arange(40) + 100, 0, 0, 1, 1]
     out, report = resample(make(kind, id_col="id"), frame(spark, x, [0] * 40 + [1] * 4))
-    assert out[out.label == 1].f0.between(0, 1).all() and report.after[1] == (out.label == 1).sum() == 40
-    assert kind.__name__ == "BNSMOTE" or warned(report, "3 neighbours instead of 5")
+    outwards = 0.5 * (kind.__name__ == "SVMSMOTE")
+    assert (
+        out[out.label == 1].f0.between(-outwards, 1 + outwards).all()
+        and report.after[1] == (out.label == 1).sum() == 40
+    )
+    assert kind.__name__ in ("BNSMOTE", "KMeansSMOTE") or warned(report, "3 neighbours instead of 5")

@@ -9,12 +9,12 @@ from pyspark.ml import Transformer
 from pyspark.ml.tuning import ParamGridBuilder
 from pyspark.sql import functions as F
 
-from spark_resample import LSH, SMOTE, RandomUnderSampler, ResampleError, TomekLinks
+from spark_resample import LSH, SMOTE, SMOTEN, SVMSMOTE, KMeansSMOTE, RandomUnderSampler, ResampleError, TomekLinks
 from spark_resample.over.base import OverSampler
 from spark_resample.under.base import Cleaner
 from tests.conftest import refuse_caching
-from tests.helpers import SAMPLERS, bag, blobs, frame, make, settings, takes, warned
-from tests.suite.conftest import COLUMNS, EVERY_SHUFFLE, NARROW, on
+from tests.helpers import SAMPLERS, bag, blobs, frame, make, reads_features, settings, takes, warned
+from tests.suite.conftest import COLUMNS, EVERY_SHUFFLE, IN_ROUNDS, NARROW, on
 
 DIGESTS = Path(__file__).with_name("digests.json")
 
@@ -39,7 +39,7 @@ def test_the_same_table_comes_out(kind, baseline, awkward):
     assert before != after
     if only_adds(kind):
         assert not before - after
-    elif not issubclass(kind, OverSampler):
+    elif not kind()._adds_rows:
         assert not after - before
     assert bag(row for row in run.rows if row.label is None) == bag(row for row in run.before if row.label is None)
 
@@ -52,7 +52,7 @@ def test_a_row_has_its_seeds_other_columns_and_only_its_classes_values(kind, bas
         seed = seeds[row.hash["row"]]
         assert row[4:] == seed[4:]
         assert type(row.features) is type(seed.features)
-        assert 16 <= row["my col"] <= 20
+        assert abs(row["my col"] - 18) <= (4 if kind is SVMSMOTE else 2)  # which goes up to half a step outwards
         assert row["a`b"] in (None, "both", f"only {row.label}")
         assert row.features[2] in {own.features[2] for own in run.before if own.label == row.label}
 
@@ -93,7 +93,9 @@ def test_a_row_is_missing_where_and_as_its_seed_is(kind, baseline):
         if is_missing(row["a.b"]) or is_missing(seeds[row.hash["row"]])
     ]
     assert missing and all(repr(seed) == repr(own) for seed, own in missing)
-    assert run.report.invalid_rows == 9 * takes(kind, "handle_invalid") and not warned(run.report, "NaN")
+    assert run.report.invalid_rows == 9 * (reads_features(kind) and kind is not SMOTEN) and not warned(
+        run.report, "NaN"
+    )
 
 
 def is_missing(value):
@@ -102,8 +104,8 @@ def is_missing(value):
 
 @on(SMOTE, TomekLinks, rest=pytest.mark.thorough)
 def test_ignored_rows_stay_but_never_seed(kind, awkward):
-    if not takes(kind, "handle_invalid"):
-        pytest.skip("reads no features")
+    if not reads_features(kind) or kind is SMOTEN:
+        pytest.skip("reads no numbers")
     with make(kind, **COLUMNS, handle_invalid="ignore").run(awkward) as result:
         run = SimpleNamespace(before=awkward.collect(), rows=result.data.collect(), report=result.report)
     assert warned(run.report, "a sign of the class")
@@ -139,12 +141,13 @@ def test_one_answer_however_it_is_laid_out_and_nothing_left_behind(kind, awkward
 
 
 @pytest.mark.parametrize("route", ["copied pool", "copied queries"])
-@on(SMOTE, rest=pytest.mark.thorough)
+@on(SMOTE, rest=pytest.mark.thorough, slow=IN_ROUNDS)
 def test_one_answer_with_a_copied_side(kind, route, awkward, as_if_large):
     as_if_large(route)
     with make(kind, **COLUMNS).run(awkward) as result:
         assert digest_of(result.data.collect()) == recorded(kind)
-    assert all(search["route"] == route for search in result.report.searches[:1])
+    # KMeansSMOTE searches only its seeds, which are few enough to be copied.
+    assert kind is KMeansSMOTE or all(search["route"] == route for search in result.report.searches[:1])
 
 
 def assert_one_answer_uncached(kind, staging, awkward, as_if_large, monkeypatch):

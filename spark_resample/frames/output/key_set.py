@@ -39,7 +39,7 @@ class KeySet:
         rows = table.with_keys(self.sizes)
         return deliver(table, self._outside(rows), basis=basis, removed=lambda: self._among(rows))
 
-    def kept_in(self, table: Table, strata: Mask, basis: Sequence[PointSet]) -> Delivery:
+    def kept_in(self, table: Table, strata: Mask, basis: Sequence[PointSet], new: Sequence[DataFrame] = ()) -> Delivery:
         """The table with only these rows left of those of these strata that take part."""
         classes = np.flatnonzero(strata.any(axis=0)).tolist()
         rows, is_subject = table.with_keys(classes), table.census.is_in(classes)
@@ -56,7 +56,7 @@ class KeySet:
             kept = rows.join(listed, ["cls", "key"], "left").where(is_exempt | F.col("listed")).select(rows.columns)
         else:
             kept = rows.where(is_exempt).union(self._among(rows.where(is_subject)))
-        return deliver(table, kept, basis=basis, removed=lambda: self._outside(rows.where(is_subject)))
+        return deliver(table, kept, new, basis, removed=lambda: self._outside(rows.where(is_subject)))
 
     def _among(self, rows: DataFrame) -> DataFrame:
         if isinstance(self.keys, Points):

@@ -29,7 +29,7 @@ def joined(rows: DataFrame, other: DataFrame, on: str, size: int, tasks: int) ->
 
 
 def as_new_rows(
-    rows: DataFrame, table: Table, values: Mapping[Col, str | Column], partner_id: str, step: str = "double(NULL)"
+    rows: DataFrame, table: Table, values: Mapping[Col, str | Column], partner_id: str = "", step: str = "double(NULL)"
 ) -> DataFrame:
     """Seed rows in the columns of the result, with `values` in place of their own, and any ``new_id``."""
     columns = table.columns
@@ -39,7 +39,7 @@ def as_new_rows(
     if columns.id is not None:
         own[columns.id] = "new_id" if table.options.columns.generates_ids else F.lit(None).cast(columns.id.type)
         if table.options.columns.provenance:
-            marks |= {SEED_ID: columns.id_sql(), NEIGHBOR_ID: partner_id}
+            marks |= {SEED_ID: columns.id_sql(), NEIGHBOR_ID: partner_id or f"if(false, {columns.id_sql()}, NULL)"}
     own |= {col: marks.get(name, F.lit(None).cast(col.type)) for name, col in columns.provenance.items()}
     chosen = [
         *(own.get(col, col.alias) for col in columns.all),

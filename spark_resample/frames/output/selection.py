@@ -6,7 +6,7 @@ A contest is any numbered set of rows, such as a stratum or a cluster. Arrays ar
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -15,7 +15,8 @@ from spark_resample.errors import ResampleError
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.transport.point_set import PointSet
-from spark_resample.kernels.rows.arrays import Floats, Ints, place_in_run, run_starts, sums_before
+from spark_resample.kernels.generation.quotas import Quotas
+from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, place_in_run, run_starts, sums_before
 from spark_resample.kernels.rows.draws import HIGHEST, LOWEST, draw
 from spark_resample.kernels.rows.points import Points
 
@@ -104,6 +105,21 @@ def find_stratum_cutoffs(table: Table, wanted: Ints, salt: int) -> Ints:
         rows = table.with_stratum_values(table.keyed(classes), is_open, contest=numbers)
         cutoffs = find_cutoffs(table, rows, *contests, salt)
     return cutoffs.reshape(strata.shape)
+
+
+def find_quotas(table: Table, seeds: PointSet, needed: Ints, by_score: bool = False) -> Quotas:
+    """Each stratum's new rows, shared exactly among its seeds: evenly, or in proportion to their scores."""
+    salt = table.salt("quotas")
+    with table.journal.stage("choosing the seeds"):
+        quotas, shares = Quotas.undecided(seeds.histogram, needed, by_score, salt)
+        cutoffs = find_point_cutoffs(table, seeds, quotas.contest_of, shares.candidates, shares.winners, salt)
+    return replace(quotas, cutoffs=cutoffs)
+
+
+def draw_from_groups(table: Table, points: PointSet, sizes: Ints, wanted: Ints, salt: int) -> Callable[[Points], Mask]:
+    """A test for so many random points of each group."""
+    cutoffs = find_point_cutoffs(table, points, lambda rows: rows.group, sizes, wanted, salt)
+    return lambda rows: draw(rows.key, salt) <= cutoffs[rows.group]
 
 
 def is_selected(salt: int) -> str:

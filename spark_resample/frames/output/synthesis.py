@@ -27,7 +27,7 @@ from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream, batch_of
 from spark_resample.kernels.distance.metric import Role
 from spark_resample.kernels.distance.missing import NULL_CELL, NULL_LIST
-from spark_resample.kernels.generation.interpolation import Interpolation, Lot, NewRows
+from spark_resample.kernels.generation.interpolation import Interpolation, Lot, NewRows, Reach
 from spark_resample.kernels.generation.quotas import Quotas
 from spark_resample.kernels.rows.arrays import Array
 from spark_resample.kernels.rows.points import Points
@@ -44,7 +44,7 @@ class Synthesis:
     quotas: Quotas
     ids: NewIds | None
     partner_classes: Collection[int]
-    reach: float = 1.0
+    reach: Reach = 1.0
 
     def rows(self, lots: Stream[Lot], new_rows: int, pairs: int) -> DataFrame:
         """`pairs` bounds the distinct pairs of a seed and a partner."""
@@ -53,16 +53,9 @@ class Synthesis:
         # Lots that will grow into many rows are shared out, so that a few tasks don't write them all.
         if tasks > lots.tasks and new_rows > _ROWS_PER_SHUFFLED_PAIR * pairs:
             lots = lots.shuffled(tasks)
-        numeric = np.array([slot.role is Role.NUMERIC for slot in layout.slots])
-        integral = layout.slots_of(f for f in layout.features if isinstance(f.col.item, T.IntegralType))
-        whole = numeric & integral | table.features.binary
-        interpolate = Interpolation(numeric, whole, self.reach, table.salt("lines"), table.binary_sparse)
-        if table.imputes:
-            spans = [(f.sparsity.span, f.span.stop - 1) for f in layout.features if f.sparsity]
-            interpolate = replace(interpolate, can_be_missing=layout.can_be_missing, sparse_spans=spans)
         categories = self._categories()
         batches = _Batches(layout, categories if isinstance(categories, Copy) else None)
-        rows = lots.in_tasks(tasks).map(interpolate).frame(batches, batches.schema)
+        rows = lots.in_tasks(tasks).map(self._interpolation()).frame(batches, batches.schema)
         rows = self._join_partners(self._join_seeds(guarded(table, rows, [self.seeds]), tasks), tasks)
         if self.ids:
             quotas = self.quotas
@@ -71,10 +64,34 @@ class Synthesis:
         if not isinstance(categories, Copy):
             rows = _join_categories(rows, layout, categories)
         values: dict[Col, str | Column] = {
-            f.col: _value(f, f in table.features.inexact, table.imputes) for f in layout.features
+            f.col: _value(f, f in table.features.inexact, self._lies_between, table.imputes) for f in layout.features
         }
         values[table.columns.label] = table.census.label_of("cls")
+        if self.reach is None:
+            return as_new_rows(rows, table, values)
         return as_new_rows(rows, table, values, table.columns.id_sql("partner_"), "step")
+
+    @property
+    def _lies_between(self) -> bool:
+        return self.reach is not None and bool(np.min(self.reach) >= 0)
+
+    def _interpolation(self) -> Interpolation:
+        table, layout, binary = self.table, self.table.layout, self.table.features.binary
+        numeric = np.array([slot.role is Role.NUMERIC for slot in layout.slots])
+        integral = layout.slots_of(f for f in layout.features if isinstance(f.col.item, T.IntegralType))
+        own = Interpolation(numeric, numeric & integral | binary, self.reach, table.salt("lines"), table.binary_sparse)
+        if table.imputes:
+            spans = [(f.sparsity.span, f.span.stop - 1) for f in layout.features if f.sparsity]
+            own = replace(own, can_be_missing=layout.can_be_missing, sparse_spans=spans)
+        if table.options.columns.only_categories:  # else a vote would make null commoner or rarer in this class
+            own = replace(own, can_be_missing=np.ones(len(numeric), dtype=bool))
+        if not self._lies_between:
+            bounds = np.zeros((len(numeric), 2))
+            for feature in layout.features:
+                bounds[feature.span] = feature.bounds
+            bounds[binary] = 0, 1
+            own = replace(own, bounds=(bounds[:, 0], bounds[:, 1]))
+        return own
 
     def _categories(self) -> Copy[Dictionary] | DataFrame:
         """The ``code`` and ``text`` of the seeds' hashed categories: for Python if they fit, and else for a join."""
@@ -103,8 +120,8 @@ class Synthesis:
         return self._join(rows, "seed", self.seeds.sizes, fetched, tasks)
 
     def _join_partners(self, rows: DataFrame, tasks: int) -> DataFrame:
-        fetched = {f"p{feature.start}": feature.col for feature in self.table.features.inexact}
-        if self.table.columns.id is not None and self.table.options.columns.provenance:
+        fetched = {f"p{feature.start}": feature.col for feature in self.table.features.inexact if self._lies_between}
+        if self.table.options.columns.provenance and self.reach is not None:
             fetched |= {f"partner_{col.alias}": col for col in self.table.columns.id_parts}
         return self._join(rows, "partner", self.partner_classes, fetched, tasks)
 
@@ -191,13 +208,13 @@ def _join_categories(rows: DataFrame, layout: Layout, known: DataFrame) -> DataF
     return rows
 
 
-def _value(feature: Feature, is_clamped: bool, may_be_missing: bool) -> str | Column:
-    """A clamped value is kept between its two ends in their own type, which a double can't do."""
+def _value(feature: Feature, is_inexact: bool, lies_between: bool, may_be_missing: bool) -> str | Column:
+    """An inexact value is kept between its two ends, or at its seed's, in their own type. A double can't do that."""
     col, own, partner = feature.col, f"f{feature.start}", f"p{feature.start}"
     if col.is_vector:
         return own
     if isinstance(col.type, T.ArrayType):
-        ends = (f"{col.alias}[i]", f"{partner}[i]") if is_clamped else None
+        ends = [f"{col.alias}[i]", f"{partner}[i]"][: is_inexact * (1 + lies_between)]
         # A vote can't tell codes apart that are the same as doubles.
         item = sql.never_null(ends[0], col.item) if feature.is_categorical and ends else _number("x", col.item, ends)
         item = _or_null(item, "x", NULL_CELL, may_be_missing and col.type.containsNull)
@@ -205,7 +222,7 @@ def _value(feature: Feature, is_clamped: bool, may_be_missing: bool) -> str | Co
             f"transform({own}, (x, i) -> {item})", f"{own}[0]", NULL_LIST, may_be_missing and col.field.nullable
         )
     if not feature.is_categorical:
-        number = _number(own, col.type, (col.alias, partner) if is_clamped else None)
+        number = _number(own, col.type, [col.alias, partner][: is_inexact * (1 + lies_between)])
         return _or_null(number, own, NULL_CELL, may_be_missing and col.field.nullable)
     if getattr(col.type, "collation", "UTF8_BINARY") != "UTF8_BINARY":  # its name in SQL varies with the release
         text = F.col(f"t{feature.start}").cast(col.type)
@@ -219,9 +236,12 @@ def _or_null(value: str, cell: str, null: float, can_be: bool) -> str:
     return f"if({cell} = {null}D, NULL, {value})" if can_be else value
 
 
-def _number(value: str, kind: T.DataType, ends: tuple[str, str] | None) -> str:
-    if ends is None:
+def _number(value: str, kind: T.DataType, ends: list[str]) -> str:
+    if not ends:
         return sql.never_null(f"CAST({value} AS {kind.simpleString()})", kind)
+    if len(ends) == 1:
+        moved = f"try_cast(nullif({value}, double({ends[0]})) AS {kind.simpleString()})"
+        return sql.never_null(f"coalesce({moved}, {ends[0]})", kind)
     both = ", ".join(ends)
     return sql.never_null(
         f"least(greatest(try_cast({value} AS {kind.simpleString()}), least({both})), greatest({both}))", kind

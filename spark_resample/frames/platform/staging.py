@@ -56,6 +56,19 @@ class Staging:
         storable(frame).write.saveAsTable(table)
         return restored(spark.table(table), frame.schema)
 
+    def keep_for_now(self, frame: DataFrame, is_round: bool) -> tuple[DataFrame, Callable[[], None]]:
+        """As `keep`, with a way to release it early, once all that follows from it has itself been kept."""
+        count = len(self._releases)
+        kept = self.keep_as_input(frame) if is_round else self.keep(frame)
+        own = self._releases[count:]
+
+        def release() -> None:
+            while own:
+                self._releases.remove(early := own.pop())
+                early()
+
+        return kept, release
+
     def _cache(self, frame: DataFrame, now: bool) -> DataFrame:
         # Spark serves a cache to every equal plan, also to one that reads a path whose files have since changed.
         own = frame.where(F.lit(uuid4().hex).isNotNull())
@@ -79,7 +92,7 @@ class Staging:
         return shuffle(self.keep(frame, now=True))
 
     def keep_as_input(self, frame: DataFrame) -> DataFrame:
-        """As `keep`, for a whole run's result on which another run's plans will be built."""
+        """As `keep`, for a result on which another run's plans, or a loop's next round, will be built."""
         spark = frame.sparkSession
         if self.caches and is_connect(spark):
             # Connect's only way to cut a plan, from Spark 4.0. It is freed with the last DataFrame that uses it.

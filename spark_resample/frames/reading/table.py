@@ -12,6 +12,7 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from spark_resample.errors import ResampleError
 from spark_resample.frames.platform.barriers import where_opaque
 from spark_resample.frames.platform.journal import Journal
 from spark_resample.frames.platform.run import Run
@@ -27,12 +28,14 @@ from spark_resample.frames.schema.layout import Feature, Layout
 from spark_resample.frames.transport.parts import InPlace
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.frames.transport.streams import Stream, frame_of
+from spark_resample.kernels.distance.encoding import Encoder
 from spark_resample.kernels.distance.metric import Metric, numeric_slots
 from spark_resample.kernels.distance.missing import Imputer
 from spark_resample.kernels.rows.arrays import Array, Ints, Mask
 from spark_resample.kernels.rows.draws import salt_of
 from spark_resample.kernels.rows.points import Points, in_chunks
 from spark_resample.kernels.rows.samples import Sample
+from spark_resample.kernels.rows.sparse import SKETCH_DIMENSIONS
 
 
 @dataclass(frozen=True)
@@ -226,6 +229,30 @@ class Table:
         for doubt in doubts(self.layout, sample, scaling, are_chosen=self.options.columns.features_col is not None):
             self.journal.warn(doubt)
         return replace(metric, imputer=imputer)
+
+    def encoder(self, points: PointSet, metric: Metric, label: int | None = None) -> Encoder:
+        """Categories weigh what they do for this class, or else for a typical one."""
+        penalties = metric.penalties[list(points.sizes) if label is None else [label]]
+        encoder = Encoder.fit(metric, points.sample.by_class, float(np.median(penalties)))
+        self.warn_of_projections()
+        if names := [repr(self.layout.name_of(metric.categories[at][0])) for at in encoder.crowded]:
+            self.journal.warn(
+                f"{', '.join(names[:10])}: only the {len(encoder.values[encoder.crowded[0]])} commonest values get "
+                "columns of their own, and the others a random projection. Bin them if the rarer values matter."
+            )
+        return encoder
+
+    def warn_of_projections(self) -> None:
+        """For a sampler that gives the features to a dense model."""
+        for col in self.layout.sparse:
+            self.journal.warn(
+                f"The feature {col.name!r} is too long for a dense model, which sees a random projection of it to "
+                f"{SKETCH_DIMENSIONS} dimensions. The result has the whole vectors."
+            )
+
+    def refuse_long_vectors(self, change: str, remedy: str) -> None:
+        for col in self.layout.sparse:
+            raise ResampleError(f"{change} would fill in the zeros of the long sparse vector {col.name!r}. {remedy}")
 
     @cached_property
     def binary_sparse(self) -> list[tuple[range, Ints]]:

@@ -84,6 +84,7 @@ class ColumnRequest:
     reweights: bool = False
     group_cols: str | Sequence[str] | None = None
     reserved: Sequence[str] = ()  # other columns that are no default features
+    only_categories: bool = False
 
 
 @dataclass(frozen=True)
@@ -147,15 +148,18 @@ class Columns:
         else:
             spoken_for = {label, *key, weight, *groups, *categorical, *provenance.values()}
             spoken_for.update(col for name in request.reserved for col in names.matches(name))
+            types = _CATEGORY_TYPES if request.only_categories else T.NumericType
             features = [col for col in names.matches("features") if col.is_list] or [
-                col for col in names.columns if isinstance(col.type, T.NumericType) and col not in spoken_for
+                col for col in names.columns if isinstance(col.type, types) and col not in spoken_for
             ]
+            features = [] if request.only_categories and categorical else features
         for col, part in ((label, "label_col"), (weight, "weight_col"), *((col, "id_col") for col in key)):
             if col in features or col in categorical:
                 raise ResampleError(
                     f"{col} is the {part}, so it can't be a feature. Take it out of features_col and categorical_cols."
                 )
-        categorical = list(dict.fromkeys(categorical + [c for c in features if c.is_marked_categorical]))
+        marked = [col for col in features if request.only_categories or col.is_marked_categorical]
+        categorical = list(dict.fromkeys(categorical + marked))
         numeric = [col for col in features if col not in set(categorical)] if categorical else features
         _check_features(numeric, categorical)
         return cls(names.columns, label, key, tuple(numeric), tuple(categorical), provenance, weight, groups, request)

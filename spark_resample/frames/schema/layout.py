@@ -25,6 +25,14 @@ from spark_resample.kernels.rows.sparse import SparseRows
 
 FIRST_HASH = 2.0**52  # above every number that stands for itself
 
+_BOUNDS: dict[type, tuple[float, float]] = {
+    T.ByteType: (-(2**7), 2**7 - 1),
+    T.ShortType: (-(2**15), 2**15 - 1),
+    T.IntegerType: (-(2**31), 2**31 - 1),
+    T.LongType: (-(2**63), 2**63 - 1024),
+    T.FloatType: (-3.4e38, 3.4e38),
+}
+
 
 class RaggedError(ResampleError):
     """A list feature whose rows differ in length."""
@@ -65,6 +73,15 @@ class Feature:
         if isinstance(self.col.item, T.DecimalType):
             return float(10.0 ** (15 - self.col.item.scale)) if self.col.item.precision > 15 else np.inf
         return 1e15 if isinstance(self.col.item, T.LongType) else np.inf
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest value of its type that is a valid feature."""
+        kind = self.col.item
+        if isinstance(kind, T.DecimalType):
+            most = 10.0 ** (kind.precision - kind.scale) * (1 - 10.0 ** -min(kind.precision, 15))
+            return -most, most
+        return _BOUNDS.get(type(kind), (-0.99 * limits.MAX_MAGNITUDE, 0.99 * limits.MAX_MAGNITUDE))
 
     @property
     def is_number(self) -> bool:

@@ -20,15 +20,20 @@ _SALT = salt_of("deal")
 
 
 def deal(
-    blocks: Stream[Points], shape: RowShape, at_most: int, hand_of: HandOf = lambda points: points.key
+    blocks: Stream[Points], shape: RowShape, at_most: int, hand_of: HandOf = lambda points: points.key, work: float = 0
 ) -> Stream[Points]:
-    """The same points, of which there are `at_most`, in blocks that keep each hand whole."""
-    run = blocks.run
-    if blocks.is_local or at_most * shape.bytes <= run.copy_bytes:
+    """The same points, of which there are `at_most`, in blocks that keep each hand whole.
+
+    They go to tasks if they are many, or if the `work` that is to be done on them would repay that.
+    """
+    run, size = blocks.run, at_most * shape.bytes
+    is_busy = bool(run.tasks_for(work))
+    if not is_busy and (blocks.is_local or size <= run.copy_bytes):
         points = Points.join(blocks.collect() or [Points.blank(0, shape)])
         copy = run.copy(points, points.bytes)
         return Stream.local(run, lambda: [copy.value])
-    return deal_to_tasks(blocks, shape, at_most, hand_of, limits.SHARD_MERGE_BYTES)
+    budget = limits.SHARD_POOL_BYTES if is_busy else limits.SHARD_MERGE_BYTES
+    return deal_to_tasks(blocks, shape, at_most, hand_of, budget)
 
 
 def deal_to_tasks(

@@ -20,10 +20,10 @@ from spark_resample.frames.platform.run import Run
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.transport.packets import PACKET_FIELDS, pack, read_packets
 from spark_resample.frames.transport.streams import Stream, batch_of
-from spark_resample.kernels.rows.arrays import Ints
+from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.draws import cutoff_for, draw
 from spark_resample.kernels.rows.histogram import Histogram, level_of
-from spark_resample.kernels.rows.points import Points, RowShape
+from spark_resample.kernels.rows.points import Points, RowShape, in_chunks
 from spark_resample.kernels.rows.samples import SAMPLE_SALT, sample_draw
 
 Counts = Counter[tuple[int, int]]  # rows by class and score
@@ -98,10 +98,11 @@ class Staged:
     packets: DataFrame
     tasks: int
     whole_histogram: Callable[[], Histogram]  # of all that was staged, of which these may be some levels
+    release: Callable[[], None]
 
     @classmethod
-    def of(cls, blocks: Stream[Points], shape: RowShape) -> Staged:
-        packets = blocks.run.staging.keep(blocks.frame(_as_packets, _SCHEMA))
+    def of(cls, blocks: Stream[Points], shape: RowShape, is_round: bool = False) -> Staged:
+        packets, release = blocks.run.staging.keep_for_now(blocks.frame(_as_packets, _SCHEMA), is_round)
         tallies = sorted(
             packets.withColumn("task", F.spark_partition_id())
             .groupBy("label", "score")
@@ -119,7 +120,7 @@ class Staged:
             by_block = read_packets(run, packets, tasks, shape).map(Histogram.of)
             return by_block.reduce(operator.add, 16 * min(counts.total(), limits.MAX_STRATA))
 
-        return cls(run, shape, counts, checksums, packets, tasks, histogram)
+        return cls(run, shape, counts, checksums, packets, tasks, histogram, release)
 
     @property
     def histogram(self) -> Histogram:
@@ -145,6 +146,41 @@ class Staged:
 
     def staged(self) -> Staged:
         return self
+
+
+@dataclass(frozen=True)
+class Sifted:
+    """Another part, of which some rows are dropped as it is read."""
+
+    part: Part
+    shape: RowShape
+    stays: Callable[[Points], Mask]
+    histogram: Histogram
+
+    @property
+    def counts(self) -> Counts:
+        own = Histogram.summing(level_of(0, self.histogram.label, self.histogram.score), self.histogram.rows)
+        return Counter(
+            dict(zip(zip(own.label.tolist(), own.score.tolist(), strict=True), own.rows.tolist(), strict=True))
+        )
+
+    def only(self, levels: Collection[tuple[int, int]]) -> Sifted:
+        return replace(self, part=self.part.only(levels), histogram=_among(self.histogram, Counter(levels)))
+
+    def stream(self) -> Stream[Points]:
+        return self._sifted(self.part.stream())
+
+    quick_stream = stream
+
+    def candidates(self, fractions: Mapping[int, float]) -> Stream[Points]:
+        return self._sifted(self.part.candidates(fractions))
+
+    def staged(self) -> Staged:
+        return Staged.of(self.stream(), self.shape)
+
+    def _sifted(self, blocks: Stream[Points]) -> Stream[Points]:
+        stays = self.stays
+        return blocks.map(lambda points: points.where(stays(points))).pipe(in_chunks)
 
 
 def histogram_of(counts: Counts) -> Histogram:

@@ -43,11 +43,23 @@ class PointSet:
         self._origin = object()  # the set that this is some classes of
 
     @classmethod
-    def gather(cls, blocks: Stream[Points], shape: RowShape, at_most: int) -> PointSet:
-        """Compute the points now: onto the driver if `at_most` of them would fit, and else into staging."""
+    def empty(cls, run: Run, shape: RowShape) -> PointSet:
+        return cls(run, shape, Points.blank(0, shape))
+
+    @classmethod
+    def gather(cls, blocks: Stream[Points], shape: RowShape, at_most: int, is_round: bool = False) -> PointSet:
+        """Compute the points now: onto the driver if `at_most` of them would fit, and else into staging.
+
+        `is_round` says that a loop will gather its next points from these.
+        """
         run, none = blocks.run, Points.blank(0, shape)
         if at_most * shape.bytes > run.copy_bytes:
-            return cls(run, shape, none, [Staged.of(blocks, shape)])
+            part = Staged.of(blocks, shape, is_round)
+            if is_round and not run.staging.keeps:
+                run.journal.warn(
+                    "Nothing can be staged, so each round repeats those before it. Set staging to a path or schema."
+                )
+            return cls(run, shape, none, [part])
         return cls(run, shape, Points.join(blocks.collect() or [none]).in_key_order())
 
     def derive(self, blocks: Stream[Points], at_most: int | None = None) -> PointSet:
@@ -79,6 +91,12 @@ class PointSet:
     def fetched(self) -> PointSet:
         """The same points, all on the driver. The caller knows that they fit."""
         return self._moved(Points.join(self.stream().collect()).in_key_order(), ()) if self.parts else self
+
+    def release(self) -> None:
+        """For one round of a loop, once the next round's points have been gathered."""
+        for part in self.parts:
+            if isinstance(part, Staged):
+                part.release()
 
     def _moved(self, held: Points, parts: Sequence[Part]) -> PointSet:
         moved = PointSet(self.run, self.shape, held, parts, lambda: self.sample)

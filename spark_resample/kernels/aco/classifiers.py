@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from spark_resample.kernels.aco.colony import Classifier
+from spark_resample.kernels.learning.models import seeded
 from spark_resample.kernels.rows.arrays import Array, Floats, Mask
 
 _LANDMARKS = 32
@@ -38,12 +39,9 @@ class Split:
 def prepare(estimator: Any, split: Split, rng: np.random.Generator) -> Classifier:
     if estimator is None:
         return LeastSquaresSVM(nystroem(split))
-    from sklearn.base import clone  # slow to import, and the default needs none of it
-    from sklearn.svm import SVC
+    from sklearn.svm import SVC  # slow to import, and the default needs none of it
 
-    model = clone(estimator)
-    unseeded = [name for name, value in model.get_params().items() if name.endswith("random_state") and value is None]
-    model.set_params(**dict.fromkeys(unseeded, int(rng.integers(2**31))))
+    model = seeded(estimator, int(rng.integers(2**31)))
     is_svc = type(model) is SVC and model.kernel in ("linear", "poly", "rbf", "sigmoid")
     return _SharedKernelSVC(model, split) if is_svc else _EachAlone(model, split)
 

@@ -15,6 +15,10 @@ from spark_resample.kernels.rows.draws import draw, uniform
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.rows.sparse import ENTRY_BYTES, SparseRows
 
+# The share of the way to its partner that a new row may go, perhaps by its seed's score. A negative one leads away
+# from the partner. With None it goes the whole way, to a partner that is no row of the table.
+Reach = float | Sequence[float] | None
+
 _LOT_BYTES = 2 * limits.MIB  # stays in cache between the passes over it
 _FEWEST_LOT_ROWS = 256
 
@@ -52,11 +56,12 @@ class NewRows:
 class Interpolation:
     numeric: Mask  # the other slots are the seed's
     whole: Mask  # rounded. All the slots of a one-hot group take the same end's value, so it stays one-hot.
-    reach: float  # the share of the way to the partner that a new row may go
+    reach: Reach
     salt: int
     whole_sparse: Sequence[tuple[range, Ints]] = ()  # sparse slots that are rounded, and the exceptions among them
     can_be_missing: Mask | None = None  # by slot, if rows with missing cells take part
     sparse_spans: Sequence[tuple[range, int]] = ()  # each sparse feature's slots, and the dense one that shows a null
+    bounds: tuple[Floats, Floats] | None = None  # by slot, if a new row needn't lie between two real ones
 
     def __call__(self, lot: Lot) -> NewRows:
         seed, serial = expand(lot.count)
@@ -67,7 +72,9 @@ class Interpolation:
             np.copyto(seeds.x, own, where=(is_missing(own) | is_missing(seeds.x)) & self.can_be_missing)
         luck = draw(draw(seeds.key, self.salt)[seed], serial)
         rows, ends = seeds[seed], lot.partners.pick(seed, luck)
-        way = uniform(luck, 1) * self.reach
+        way = np.ones(len(rows))
+        if self.reach is not None:
+            way = uniform(luck, 1) * np.take(np.atleast_1d(self.reach), rows.score, mode="clip")
         if rows.sparse is not None and ends.sparse is not None:
             rows = Points(rows.words, self._between(rows.sparse, ends.sparse, ends.x, way))
         x, step = rows.x, ends.x
@@ -78,6 +85,8 @@ class Interpolation:
             step[is_missing(step)] = 0
         step *= way[:, None]
         x += step
+        if self.bounds is not None:
+            np.copyto(x, np.clip(x, *self.bounds), where=step != 0)
         x[:, self.whole] = np.rint(x[:, self.whole])
         return NewRows(rows, ends.key, serial, way)
 
@@ -91,5 +100,5 @@ class Interpolation:
         new = starts + step.times(way)
         for span, exceptions in self.whole_sparse:
             is_whole = new.is_in(span) & ~np.isin(new.slots, exceptions)
-            new = new.with_values(np.where(is_whole, np.rint(new.values), new.values))
+            new = new.with_values(np.where(is_whole, np.rint(new.values.clip(0, 1)), new.values))
         return new

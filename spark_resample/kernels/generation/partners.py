@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Metric, category_codes
-from spark_resample.kernels.rows.arrays import Ints, run_starts
-from spark_resample.kernels.rows.draws import choice
+from spark_resample.kernels.rows.arrays import Floats, Ints, run_starts
+from spark_resample.kernels.rows.draws import choice, draw, uniform
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
 
@@ -99,6 +99,30 @@ class AnyOther:
         hand = np.searchsorted(self.bounds, row, "right") - 1
         picked = self.bounds[hand] + choice(luck, 0, np.diff(self.bounds)[hand] - 1)
         return self.hands[picked + (picked >= row)]
+
+
+@dataclass(frozen=True)
+class Around:
+    """Random points, normally distributed about each seed."""
+
+    seeds: Points
+    deviations: Floats | None = None  # by seed and slot; with none, the point is the seed
+    most_nonzeros = 0
+
+    def __getitem__(self, seeds: slice) -> Around:
+        return Around(self.seeds[seeds], None if self.deviations is None else self.deviations[seeds])
+
+    def starts(self) -> Points:
+        return self.seeds
+
+    def pick(self, seed: Ints, luck: Ints) -> Points:
+        from scipy.special import ndtri  # slow to import, and few runs need it
+
+        ends = self.seeds[seed]
+        if self.deviations is not None:
+            shares = uniform(luck[:, None], draw(np.arange(ends.x.shape[1]), 0))
+            ends.x[:] += ndtri(np.maximum(shares, 2.0**-54)) * self.deviations[seed]
+        return ends
 
 
 def vote(hoods: Neighborhoods, metric: Metric) -> Points:

@@ -46,10 +46,11 @@ class Shares:
         return cls(base + all_win, is_tied, sums_by(contest, rows * is_tied, count), winners)
 
 
-def shared_out(total: int, weights: Ints) -> Ints:
-    """`total` in proportion to the weights, of which one at least is above 0. The first of the tied get one more."""
-    shares = Shares.of(np.zeros_like(weights), weights, np.ones_like(weights), np.array([total]))
-    return shares.base + (shares.is_tied & (np.cumsum(shares.is_tied) <= shares.winners[0]))
+def shared_out(totals: Ints, contest: Ints, weights: Ints) -> Ints:
+    """Each contest's total in proportion to its weights. The contests rise, and the first of the tied get one more."""
+    shares = Shares.of(contest, weights, np.ones_like(weights), totals)
+    tied_before = sums_before(shares.is_tied.astype(np.int64), run_starts(contest))
+    return shares.base + (shares.is_tied & (tied_before < shares.winners[contest]))
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,9 @@ class Histogram:
     def __add__(self, other: Histogram) -> Histogram:
         return Histogram.summing(np.append(self.levels, other.levels), np.append(self.rows, other.rows))
 
+    def by_group(self, groups: int) -> Ints:
+        return sums_by(self.group, self.rows, groups)
+
     def strata(self, groups: int, classes: int) -> Ints:
         """Rows by group and class."""
         return sums_by(self.group * classes + self.label, self.rows, groups * classes).reshape(groups, classes)

@@ -45,7 +45,7 @@ class RowShape:
         return replace(self, slots=self.slots + words)
 
 
-NO_SLOTS = RowShape(0)
+NO_SLOTS, ONE_VALUE = RowShape(0), RowShape(1)
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,16 @@ class Points:
         points = self.copy()
         points.score[:] = score
         return points
+
+    def regrouped(self, group: Ints) -> Points:
+        """With a score of 1, in groups of a sampler's own making, such as clusters."""
+        points = self.scored(1)
+        points.group[:] = group
+        return points
+
+    def valued(self, values: Floats) -> Points:
+        """With one number in the place of their slots."""
+        return self.without_slots().widened(np.ascontiguousarray(values, dtype=float).view(np.int64)[:, None])
 
     def without_slots(self) -> Points:
         return Points(self.words[:, :HEADER_WORDS])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spark_resample.kernels.distance.metric import Metric, Space
-from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, positions, slices
+from spark_resample.kernels.rows.arrays import Array, Floats, Ints, Mask, positions, row_sums, slices
 from spark_resample.kernels.rows.draws import draw
 from spark_resample.kernels.rows.points import Points
 from spark_resample.kernels.search.topk import best_pairs, first_twins, nearest_in_cells
@@ -43,6 +43,11 @@ class Neighborhoods:
     def outvoted(self) -> Mask:
         """The queries most of whose neighbours are of another class."""
         return 2 * self.strangers.sum(axis=1) > self.found.sum(axis=1)
+
+    @property
+    def mean_distance(self) -> Floats:
+        """Not squared; 0 for a query with no neighbour."""
+        return row_sums(np.sqrt(np.where(self.found, self.distance, 0))) / np.maximum(self.found.sum(axis=1), 1)
 
     @property
     def labels(self) -> Ints:

@@ -1,5 +1,5 @@
 # Clean the neighbourhood of the minority.
-# spark-resample run conf/ncl.yaml --input IN --output OUT
+# spark-resample run conf/cleaning/ncl.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled

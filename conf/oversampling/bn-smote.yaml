@@ -1,5 +1,5 @@
-# SMOTE, then edit every class.
-# spark-resample run conf/smote-enn.yaml --input IN --output OUT
+# Triple the minority, from a sharp border.
+# spark-resample run conf/oversampling/bn-smote.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled
@@ -9,4 +9,6 @@ features_col: [amount, age]
 categorical_cols: [country]
 scaling: standard
 steps:
-  - method: smote-enn
+  - method: bn-smote
+    k3: 5
+    sampling_rate: 2

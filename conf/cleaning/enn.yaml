@@ -1,5 +1,5 @@
-# Triple the minority, from a sharp border.
-# spark-resample run conf/bn-smote.yaml --input IN --output OUT
+# Remove majority rows with a minority neighbour.
+# spark-resample run conf/cleaning/enn.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled
@@ -9,6 +9,4 @@ features_col: [amount, age]
 categorical_cols: [country]
 scaling: standard
 steps:
-  - method: bn-smote
-    k3: 5
-    sampling_rate: 2
+  - method: enn

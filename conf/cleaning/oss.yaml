@@ -1,5 +1,5 @@
-# Remove majority rows with a minority neighbour.
-# spark-resample run conf/enn.yaml --input IN --output OUT
+# Remove redundant and borderline majority rows.
+# spark-resample run conf/cleaning/oss.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled
@@ -9,4 +9,5 @@ features_col: [amount, age]
 categorical_cols: [country]
 scaling: standard
 steps:
-  - method: enn
+  - method: oss
+    n_seeds_S: 200

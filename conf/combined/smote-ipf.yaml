@@ -1,5 +1,5 @@
-# Keep two majority rows for each minority row, cluster by cluster.
-# spark-resample run conf/sbc.yaml --input IN --output OUT
+# Grow the minority, then remove the rows that most trees get wrong.
+# spark-resample run conf/combined/smote-ipf.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled
@@ -9,6 +9,4 @@ features_col: [amount, age]
 categorical_cols: [country]
 scaling: standard
 steps:
-  - method: sbc
-    n_clusters: 16
-    sampling_rate: 2
+  - method: smote-ipf

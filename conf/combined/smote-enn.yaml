@@ -1,5 +1,5 @@
-# SMOTE, then remove Tomek links.
-# spark-resample run conf/smote-tomek.yaml --input IN --output OUT
+# SMOTE, then edit every class.
+# spark-resample run conf/combined/smote-enn.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled
@@ -9,4 +9,4 @@ features_col: [amount, age]
 categorical_cols: [country]
 scaling: standard
 steps:
-  - method: smote-tomek
+  - method: smote-enn

@@ -1,5 +1,5 @@
 # Grow the minority most where the majority is nearest.
-# spark-resample run conf/adasyn.yaml --input IN --output OUT
+# spark-resample run conf/oversampling/adasyn.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled

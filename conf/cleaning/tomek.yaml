@@ -1,5 +1,5 @@
-# Remove redundant and borderline majority rows.
-# spark-resample run conf/oss.yaml --input IN --output OUT
+# Remove the majority ends of Tomek links.
+# spark-resample run conf/cleaning/tomek.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled
@@ -9,5 +9,4 @@ features_col: [amount, age]
 categorical_cols: [country]
 scaling: standard
 steps:
-  - method: oss
-    n_seeds_S: 200
+  - method: tomek

@@ -1,5 +1,5 @@
 # Repeat minority rows.
-# spark-resample run conf/random-over.yaml --input IN --output OUT
+# spark-resample run conf/oversampling/random-over.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled

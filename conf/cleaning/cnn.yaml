@@ -1,5 +1,5 @@
-# Grow the minority until the classes are equal.
-# spark-resample run conf/smote.yaml --input IN --output OUT
+# Keep only the majority rows that the nearest-neighbour rule needs.
+# spark-resample run conf/cleaning/cnn.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled
@@ -9,5 +9,4 @@ features_col: [amount, age]
 categorical_cols: [country]
 scaling: standard
 steps:
-  - method: smote
-    k_neighbors: 5
+  - method: cnn

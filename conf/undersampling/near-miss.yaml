@@ -1,5 +1,5 @@
-# Remove the majority ends of Tomek links.
-# spark-resample run conf/tomek.yaml --input IN --output OUT
+# Keep the majority rows that lie nearest to the minority.
+# spark-resample run conf/undersampling/near-miss.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled
@@ -9,4 +9,5 @@ features_col: [amount, age]
 categorical_cols: [country]
 scaling: standard
 steps:
-  - method: tomek
+  - method: near-miss
+    version: 1

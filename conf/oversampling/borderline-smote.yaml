@@ -1,5 +1,5 @@
 # Grow the minority to half the majority, from the rows near the border.
-# spark-resample run conf/borderline-smote.yaml --input IN --output OUT
+# spark-resample run conf/oversampling/borderline-smote.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled

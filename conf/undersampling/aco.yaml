@@ -1,5 +1,5 @@
 # Ant colonies, at settings for a table of a million rows.
-# spark-resample run conf/aco.yaml --input IN --output OUT
+# spark-resample run conf/undersampling/aco.yaml --input IN --output OUT
 version: 1
 input: data/transactions
 output: data/transactions_resampled

@@ -1,0 +1,101 @@
+"""The arguments that several samplers share, in sets that go together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.base.constructor import with_constructor
+from spark_resample.base.sampler import TableSampler
+from spark_resample.base.strategy import Classes, Targets
+from spark_resample.errors import ResampleError
+from spark_resample.frames.reading.opening import Needs
+from spark_resample.frames.reading.table import Table
+from spark_resample.frames.transport.point_set import PointSet
+from spark_resample.kernels.distance.metric import Metric
+from spark_resample.neighbors.options import LSH
+from spark_resample.neighbors.search import NeighborSearch
+
+
+@with_constructor
+class ReachesCounts(TableSampler):
+    sampling_rate: Argument[float | None] = Argument(
+        check.optional(check.number(0, above=True)),
+        "Instead of sampling_strategy: add, or keep, this many times the minority's rows.",
+        default=None,
+    )
+
+    def _check_together(self) -> None:
+        super()._check_together()
+        if self._get(self.sampling_rate) is not None and self.getOrDefault("sampling_strategy") != "auto":
+            raise ResampleError("sampling_rate and sampling_strategy both set the target. Give only one.")
+
+
+@with_constructor
+class MakesRows(TableSampler):
+    new_ids: Argument[Literal["null", "generate"]] = Argument(
+        check.one_of("null", "generate"),
+        "What new rows have in id_col: null, or generate for keys of their own.",
+        default="null",
+    )
+
+    def _check_together(self) -> None:
+        super()._check_together()
+        if self._get(self.new_ids) == "generate" and not self._get(self.id_col):
+            raise ResampleError('new_ids="generate" needs the table\'s key. Name it in id_col.')
+
+
+@with_constructor
+class UsesFeatures(TableSampler):
+    features_col: Argument[str | Sequence[str] | None] = Argument(
+        check.optional(check.columns), "The numeric, array and vector features.", default=None
+    )
+    categorical_cols: Argument[str | Sequence[str] | None] = Argument(
+        check.optional(check.columns), "Features that are categories.", default=None
+    )
+    handle_invalid: Argument[Literal["keep", "ignore", "skip", "error"]] = Argument(
+        check.one_of("keep", "ignore", "skip", "error"),
+        "For rows with a null, NaN or infinite feature: keep (they take part), ignore, skip or error.",
+        default="keep",
+    )
+
+    @property
+    def _reads_features(self) -> bool:
+        return True
+
+    def _needs(self, classes: Classes, targets: Targets) -> Needs:
+        return Needs(searched=range(len(classes.labels)))
+
+
+@with_constructor
+class ScalesFeatures(UsesFeatures):
+    scaling: Argument[Literal["none", "standard", "minmax"]] = Argument(
+        check.one_of("none", "standard", "minmax"), "none, standard or minmax; for distances only.", default="none"
+    )
+
+
+@with_constructor
+class MeasuresDistances(ScalesFeatures):
+    metric: Argument[Literal["euclidean", "cosine"]] = Argument(
+        check.one_of("euclidean", "cosine"), "euclidean, or cosine for text and embeddings.", default="euclidean"
+    )
+
+
+@with_constructor
+class Searches(UsesFeatures):
+    neighbors: Argument[Literal["auto", "exact", "lsh"] | LSH] = Argument(
+        check.search_method, "The search: auto, exact or lsh.", default="auto"
+    )
+
+    def _metric(self, table: Table, points: PointSet) -> Metric:
+        return table.metric(points)
+
+    def _search(self, table: Table, points: PointSet) -> NeighborSearch:
+        return NeighborSearch(table, self._metric(table, points), self._get(self.neighbors), len(table.groups))
+
+
+@with_constructor
+class UsesNeighbors(MeasuresDistances, Searches):
+    pass

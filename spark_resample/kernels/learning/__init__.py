@@ -1,0 +1,1 @@
+"""Fitting scikit-learn's models."""

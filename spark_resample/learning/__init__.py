@@ -1,0 +1,1 @@
+"""scikit-learn's models, fitted as tasks and asked about every row."""
