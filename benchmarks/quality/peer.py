@@ -50,10 +50,12 @@ def beside_imbalanced_learn(bench: Bench) -> None:
         ]
 
     parts = [part for name in DATA_SETS[: 1 if bench.quick else None] for part in folds(keel(name), 3)]
-    jobs = [job for job in ("no resampling", *_JOBS) if bench.wants(job, 0)]
-    found = pd.DataFrame(row for rows in side_by_side(bench, trial, product(jobs, enumerate(parts))) for row in rows)
-    for (job, contender), own in found.groupby(["job", "contender"], sort=False):
-        bench.note(job, contender, own.mean(numeric_only=True).round(4).to_dict() | {"folds": len(own) // 2})
+    for job in (job for job in ("no resampling", *_JOBS) if bench.wants(job, 0)):
+        found = pd.DataFrame(
+            row for rows in side_by_side(bench, trial, product([job], enumerate(parts))) for row in rows
+        )
+        for contender, own in found.groupby("contender", sort=False):
+            bench.note(job, contender, own.mean(numeric_only=True).round(4).to_dict() | {"folds": len(own) // 2})
 
 
 def _trains(bench: Bench, job: str, seed: int, train: Data) -> dict[str, Data]:
