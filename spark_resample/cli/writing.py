@@ -38,6 +38,14 @@ def write(data: DataFrame, report: Report, output: Output, decimal: str) -> str 
     whole = report.to_dict()
     job = {name: value for name, value in (report.job or {}).items() if name in _IN_COMMITS}
     summary = without_passwords(json.dumps(_summary(whole) | {"format_version": whole["format_version"], "job": job}))
+    try:
+        return _by_its_route(data, output, summary)
+    except Exception:
+        wait_for_tasks(data.sparkSession)  # else the output could still change after the failure is reported
+        raise
+
+
+def _by_its_route(data: DataFrame, output: Output, summary: str) -> str | None:
     if output.format == "delta":
         return _commit_to_delta(data, output, summary)
     if output.format == "iceberg":
