@@ -21,12 +21,13 @@ def emit_of(report: Report) -> str:
 
 def columns_of(df: DataFrame, report: Report) -> Columns:
     """With the run's features; or, if it had none, those that another sampler would take."""
-    given = (report.steps or [report])[0].parameters
+    steps = [step.parameters for step in report.steps or [report]]
+    given = next((own for own in steps if "id_col" in own), steps[0])  # a FunctionSampler names only the label
     request = ColumnRequest(
         given["label_col"],
         report.features if report.features or report.categorical else None,
         report.categorical,
-        given["id_col"],
+        given.get("id_col"),
         weight_col=given.get("weight_col"),
         reweights=given.get("reweight", False),
         group_cols=given.get("group_cols"),

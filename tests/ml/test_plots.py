@@ -5,7 +5,7 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 from scipy.spatial.distance import cdist
 
-from spark_resample import SMOTE, SMOTEENN, Chain, RandomOverSampler, RandomUnderSampler, Report, plots
+from spark_resample import SMOTE, SMOTEENN, Chain, FunctionSampler, RandomOverSampler, RandomUnderSampler, Report, plots
 from spark_resample.ml.evaluation import SCORES
 from spark_resample.plots.likeness import likenesses
 from spark_resample.plots.page import about_rows, comparison_page, run_page
@@ -95,3 +95,10 @@ def test_the_samples_are_bounded_and_vectors_are_shown_by_slot(spark, monkeypatc
         (likeness,), page = likenesses(df, result), about_rows(df, result)
     assert (likeness.real.numbers.shape, likeness.new.numbers.shape) == ((80, 2), (40, 2))
     assert "features[1]" in page and "true distances are smaller" in page
+
+
+@pytest.mark.parametrize(("rest", "pictures"), [([], 1), ([SMOTE(id_col="id")], 3)], ids=["alone", "in a chain"])
+def test_a_function_as_the_first_step_has_its_pictures(spark, rest, pictures):
+    df = frame(spark, *blobs([60, 20]))
+    with Chain(steps=[FunctionSampler(func=lambda rows: rows.where("id > 9")), *rest]).run(df) as result:
+        assert about_rows(df, result).count("<img") == pictures
