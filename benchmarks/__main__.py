@@ -6,15 +6,17 @@ import warnings
 
 import pandas as pd
 
-from benchmarks import aco, billion, catalogue, pictures, speed
+from benchmarks import aco, billion, catalogue, ensembles, pictures, speed
 from benchmarks.harness import DATA, Bench
 from benchmarks.quality import papers, peer
+from benchmarks.quality.ensembles import ensemble_quality
 
 PARTS = {
     "peers": speed.peers,
     "clustering": speed.clustering,
     "nightly": speed.nightly,
     "catalogue": catalogue.catalogue,
+    "ensembles": ensembles.ensembles,
     "small": speed.small,
     "slow-peers": speed.slow_peers,
     "extremes": speed.extremes,
@@ -27,6 +29,7 @@ PARTS = {
     "smote-paper": papers.smote_paper,
     "bn-smote-paper": papers.bn_smote_paper,
     "quality": peer.beside_imbalanced_learn,
+    "ensemble-quality": ensemble_quality,
 }
 ON_REQUEST = {"pictures": pictures.pictures}
 

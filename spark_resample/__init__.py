@@ -15,6 +15,16 @@ if TYPE_CHECKING:  # for editors; a test keeps it the same as the tables below
     from spark_resample.combine.smote_then_clean import SMOTEENN as SMOTEENN
     from spark_resample.combine.smote_then_clean import SMOTEIPF as SMOTEIPF
     from spark_resample.combine.smote_then_clean import SMOTETomek as SMOTETomek
+    from spark_resample.ensemble.balanced_bagging import BalancedBaggingClassifier as BalancedBaggingClassifier
+    from spark_resample.ensemble.balanced_random_forest import (
+        BalancedRandomForestClassifier as BalancedRandomForestClassifier,
+    )
+    from spark_resample.ensemble.databoost_im import DataBoostIMClassifier as DataBoostIMClassifier
+    from spark_resample.ensemble.easy_ensemble import EasyEnsembleClassifier as EasyEnsembleClassifier
+    from spark_resample.ensemble.model import EnsembleModel as EnsembleModel
+    from spark_resample.ensemble.ramoboost import RAMOBoostClassifier as RAMOBoostClassifier
+    from spark_resample.ensemble.rusboost import RUSBoostClassifier as RUSBoostClassifier
+    from spark_resample.ensemble.smoteboost import SMOTEBoostClassifier as SMOTEBoostClassifier
     from spark_resample.ml.comparison import compare as compare
     from spark_resample.ml.evaluation import GMeanEvaluator as GMeanEvaluator
     from spark_resample.ml.pipeline import ResamplingPipeline as ResamplingPipeline
@@ -83,6 +93,14 @@ _OTHERS = (
     "base.report.Report",
     "base.report.Result",
     "combine.chain.Chain",
+    "ensemble.balanced_bagging.BalancedBaggingClassifier",
+    "ensemble.balanced_random_forest.BalancedRandomForestClassifier",
+    "ensemble.databoost_im.DataBoostIMClassifier",
+    "ensemble.easy_ensemble.EasyEnsembleClassifier",
+    "ensemble.model.EnsembleModel",
+    "ensemble.ramoboost.RAMOBoostClassifier",
+    "ensemble.rusboost.RUSBoostClassifier",
+    "ensemble.smoteboost.SMOTEBoostClassifier",
     "errors.ResampleError",
     "errors.ResampleWarning",
     "ml.comparison.compare",

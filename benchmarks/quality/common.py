@@ -1,12 +1,14 @@
 """Resampling small arrays through Spark, and scoring scikit-learn models on them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pyspark.sql import DataFrame
 from sklearn.metrics import f1_score, recall_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
@@ -31,18 +33,26 @@ def folds(data: Data, count: int, scaler: Any = StandardScaler) -> list[tuple[Da
     return parts
 
 
-def resampled(bench: Bench, sampler: Any, data: Data) -> Data:
+@contextmanager
+def as_frame(bench: Bench, data: Data) -> Iterator[DataFrame]:
     with TemporaryDirectory() as folder:
         pd.DataFrame(data[0]).add_prefix("f").assign(label=data[1]).to_parquet(f"{folder}/part.parquet")
-        with sampler.run(bench.spark.read.parquet(folder)) as result:
-            rows = np.array(sorted(result.data.collect()))
+        yield bench.spark.read.parquet(folder)
+
+
+def resampled(bench: Bench, sampler: Any, data: Data) -> Data:
+    with as_frame(bench, data) as df, sampler.run(df) as result:
+        rows = np.array(sorted(result.data.collect()))
     return rows[:, :-1], rows[:, -1].astype(int)
 
 
 def scores(model: Any, train: Data, test: Data) -> Row:
     model, (x, y) = model.fit(*train), test
-    predicted = model.predict(x)
     ranking = model.decision_function(x) if hasattr(model, "decision_function") else model.predict_proba(x)[:, 1]
+    return scores_of(y, model.predict(x), ranking)
+
+
+def scores_of(y: np.ndarray, predicted: np.ndarray, ranking: np.ndarray) -> Row:
     g_mean = np.sqrt(recall_score(y, predicted, average=None).prod())
     return {"g_mean": g_mean, "f_measure": f1_score(y, predicted), "auc": roc_auc_score(y, ranking)}
 

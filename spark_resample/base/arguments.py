@@ -12,6 +12,7 @@ from typing import Any, Generic, Literal, TypeVar, overload
 
 import numpy as np
 import pandas as pd
+from pyspark.ml import Estimator
 from pyspark.ml.param import Param, Params
 
 from spark_resample import limits
@@ -159,6 +160,21 @@ def classifier_with(*methods: str, example: str) -> Callable[[Any], Any]:
         return value
 
     return check
+
+
+def spark_classifier(value: Any) -> Any:
+    if not isinstance(value, Estimator) or not all(
+        map(value.hasParam, ("featuresCol", "labelCol", "rawPredictionCol"))
+    ):
+        raise UnfitError("a pyspark.ml classifier, such as DecisionTreeClassifier(maxDepth=3)")
+    return value
+
+
+def thresholds(value: Any) -> list[float]:
+    found = _numbers(value, len(as_list(value) or ()))
+    if len(found) < 2 or not all(found):
+        raise UnfitError("a list with a number above 0 for each class")
+    return list(found)
 
 
 def auto_or(check: Callable[[Any], float]) -> Callable[[Any], Any]:

@@ -111,7 +111,7 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
         return SamplerReader()
 
     def _parameters(self) -> dict[str, Any]:
-        return {name: _plain(value) for name, value in self._arguments().items()}
+        return plain_arguments(self)
 
     def _plan_after(self, earlier: Plan, is_foreseeable: bool) -> Plan:
         """The plan for the table that an earlier plan foresees."""
@@ -361,6 +361,10 @@ def _totals(classes: Classes, strata: Ints) -> dict[Label, int | None]:
 
 def _if_known(classes: Classes, strata: Ints) -> Classes | None:
     return None if (strata == UNKNOWN).any() else classes.holding(strata)
+
+
+def plain_arguments(holder: HasArguments) -> dict[str, Any]:
+    return {name: _plain(value) for name, value in holder._arguments().items()}
 
 
 def _plain(value: Any) -> Any:

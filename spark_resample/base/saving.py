@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 from pyspark.ml.param import Params
-from pyspark.ml.util import MLReader, MLWriter
+from pyspark.ml.util import DefaultParamsReader, MLReader, MLWritable, MLWriter
 from pyspark.sql import SparkSession
 
 import spark_resample
 from spark_resample.errors import ResampleError
-from spark_resample.frames.platform.session import delete_folder
+from spark_resample.frames.platform.session import delete_folder, is_connect
 from spark_resample.neighbors.options import LSH
 
 FORMAT_VERSION = 1
@@ -28,10 +28,15 @@ _allowed: dict[str, Callable[..., Any]] = {}
 
 
 class MetadataWriter(MLWriter):
-    """It records the class by its public name, so modules can move."""
+    """It records the class by its public name, so modules can move. Each of the `parts` saves itself in a folder."""
 
-    def __init__(self, instance: Params, content: Mapping[str, Any]) -> None:
+    def __init__(self, instance: Params, content: Mapping[str, Any], parts: Mapping[str, Any] | None = None) -> None:
         super().__init__()
+        # What can't be saved is found here, before anything is overwritten.
+        for part in (parts or {}).values():
+            if not isinstance(part, MLWritable):
+                raise ResampleError(f"The stage {part!r} can't be saved. Make it MLWritable.")
+        self._writers = {folder: part.write() for folder, part in (parts or {}).items()}
         self._metadata = {
             "class": f"spark_resample.{type(instance).__name__}",
             "format_version": FORMAT_VERSION,
@@ -48,6 +53,8 @@ class MetadataWriter(MLWriter):
         spark = self.sparkSession
         text = json.dumps(self._metadata | {"timestamp": int(time.time() * 1000), "sparkVersion": spark.version})
         spark.createDataFrame([(text,)], "value string").coalesce(1).write.text(f"{path}/metadata")
+        for folder, writer in self._writers.items():
+            writer.save(f"{path}/{folder}")
 
 
 class SamplerReader(MLReader[Any]):
@@ -62,6 +69,12 @@ def read_metadata(spark: SparkSession, path: str, needed: str) -> dict[str, Any]
     if metadata["format_version"] > FORMAT_VERSION:
         raise ResampleError(f"{path} has format {metadata['format_version']}. Upgrade spark-resample to load it.")
     return metadata
+
+
+def load_stage(spark: SparkSession, path: str) -> Any:
+    """Whichever estimator, model or transformer was saved there."""
+    reader: Any = DefaultParamsReader
+    return reader.loadParamsInstance(path, spark if is_connect(spark) else spark.sparkContext)
 
 
 def allow(function: Callable[..., Any]) -> None:

@@ -23,7 +23,11 @@ def _samplers(value: Any) -> list[Sampler]:
     steps = as_list(value)
     if not steps or not all(isinstance(step, Sampler) for step in steps):
         raise UnfitError("a list of one or more samplers")
-    return [inner for step in steps for inner in (step._get(step.steps) if isinstance(step, Chain) else [step])]
+    return [inner for step in steps for inner in steps_of(step)]
+
+
+def steps_of(sampler: Sampler) -> list[Sampler]:
+    return sampler._get(sampler.steps) if isinstance(sampler, Chain) else [sampler]
 
 
 class Chain(Sampler):
@@ -132,7 +136,5 @@ def after(steps: Sequence[Delivery]) -> Delivery:
 
 def keep_between_steps(df: DataFrame, next_step: Sampler, staged: ExitStack) -> DataFrame:
     """A step reads its input several times, which must not repeat the step before it."""
-    first = next_step._steps()[0] if isinstance(next_step, Chain) else next_step
-    staging = Staging(first.getOrDefault("staging"))
-    staged.callback(staging.release)
+    staging = staged.enter_context(Staging(steps_of(next_step)[0].getOrDefault("staging")))
     return staging.keep_as_input(df.toDF(*(f"c{position}" for position in range(len(df.columns))))).toDF(*df.columns)

@@ -48,7 +48,7 @@ class _CleanedSMOTE(SMOTE):
         )
 
     def _planned(self, targets: Targets) -> Ints:
-        return np.where(targets.chosen.any(axis=1, keepdims=True) & (targets.final > 0), UNKNOWN, targets.final)
+        return np.where(targets.groups[:, None] & (targets.final > 0), UNKNOWN, targets.final)
 
 
 class SMOTETomek(_CleanedSMOTE):

@@ -10,10 +10,10 @@ from pyspark.ml.util import MLReader, MLWriter
 from pyspark.sql import DataFrame
 
 from spark_resample.base.sampler import Sampler
+from spark_resample.base.saving import MetadataWriter, decode, encode, load_stage, read_metadata
 from spark_resample.combine.chain import keep_between_steps
 from spark_resample.errors import ResampleError, ResampleWarning
 from spark_resample.frames.platform.staging import Staging
-from spark_resample.ml.persistence import PipelineReader, PipelineWriter
 
 _LOST_SUMMARY = (
     "The summary of the {} can't give predictions or scores: it reads the training rows on demand, and what "
@@ -68,8 +68,26 @@ class ResamplingPipeline(Pipeline):
         return PipelineModel(fitted)
 
     def write(self) -> MLWriter:
-        return PipelineWriter(self)
+        """Spark's own layout, with the samplers as JSON in its metadata."""
+        stages: list[object] = list(self.getStages())
+        parts = {f"stages/{at}": stage for at, stage in enumerate(stages) if not isinstance(stage, Sampler)}
+        return MetadataWriter(self, {"stages": [encode(s) if isinstance(s, Sampler) else None for s in stages]}, parts)
 
     @classmethod
     def read(cls) -> MLReader[Pipeline]:  # type: ignore[override]
-        return PipelineReader(cls)
+        return _Reader(cls)
+
+
+class _Reader(MLReader[Pipeline]):
+    def __init__(self, kind: type[ResamplingPipeline]) -> None:
+        super().__init__()
+        self._kind = kind
+
+    def load(self, path: str) -> Pipeline:
+        spark = self.sparkSession
+        metadata = read_metadata(spark, path, "stages")
+        stages = [
+            load_stage(spark, f"{path}/stages/{at}") if sampler is None else decode(sampler)
+            for at, sampler in enumerate(metadata["stages"])
+        ]
+        return self._kind(stages=stages)._resetUid(metadata["uid"])

@@ -156,6 +156,10 @@ class Oversampling:
 
     def smote(self, seeds: PointSet, k: int, by_score: bool = False, reach: Reach = 1.0) -> Iterator[DataFrame]:
         """New rows between the seeds and their k nearest of the same class."""
+        self.warn_of_few_neighbors(k)
+        yield from self.towards_nearest(seeds, self.minority, k, within_class=True, by_score=by_score, reach=reach)
+
+    def warn_of_few_neighbors(self, k: int) -> None:
         table = self.table
         for label in self.classes:
             sizes, name = table.valid_strata[self.needed[:, label] > 0, label], table.labels[label]
@@ -167,7 +171,6 @@ class Oversampling:
                     else f"Class {name!r} has only {sizes[0]} usable rows, so each has {sizes[0] - 1} neighbours "
                     f"instead of {k}."
                 )
-        yield from self.towards_nearest(seeds, self.minority, k, within_class=True, by_score=by_score, reach=reach)
 
     def towards_nearest(
         self, seeds: PointSet, pool: PointSet, k: int, *, within_class: bool, by_score: bool = False, reach: Reach = 1.0
@@ -176,7 +179,9 @@ class Oversampling:
             return
         seeds = seeds.of_classes(self.classes)
         quotas, metric = find_quotas(self.table, seeds, self.needed, by_score), self.search.metric
-        synthesis = Synthesis(self.table, seeds, quotas, self.ids, list((seeds if within_class else pool).sizes), reach)
+        synthesis = Synthesis(
+            self.table, seeds, quotas.of, self.ids, list((seeds if within_class else pool).sizes), reach
+        )
         if 2 * (busy := int(np.minimum(self.needed, seeds.histogram.strata(*self.needed.shape)).sum())) < len(seeds):
             with self.table.journal.stage("choosing the seeds"):
                 seeds = seeds.where(lambda rows: quotas.of(rows) > 0, busy)

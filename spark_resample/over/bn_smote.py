@@ -109,4 +109,4 @@ def _between_any(job: Oversampling, h: PointSet, label: int, dealt_in_all: int) 
 
     # The result holds what every class has dealt, so all of them count against the copy bound.
     dealt, new_rows = deal(h.stream(), h.shape, dealt_in_all, hand_of), int(job.needed.sum())
-    return Synthesis(job.table, h, quotas, job.ids, [label]).rows(dealt.flat_map(lots), new_rows, pairs=len(h))
+    return Synthesis(job.table, h, quotas.of, job.ids, [label]).rows(dealt.flat_map(lots), new_rows, pairs=len(h))

@@ -12,9 +12,7 @@ from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import Classes, Targets
-from spark_resample.base.traits import (
-    UsesFeatures,
-)
+from spark_resample.base.traits import UsesFeatures
 from spark_resample.errors import ResampleError
 from spark_resample.frames.output.delivery import Delivery, deliver
 from spark_resample.frames.output.new_ids import NewIds
@@ -125,5 +123,5 @@ def _noisy_copies(table: Table, targets: Targets, shrinkages: Floats) -> DataFra
 
     strata = seeds.stream().map(lambda rows: rows.regrouped(rows.group * classes + rows.label))
     hands = in_hands(strata, seeds.shape, sizes.ravel(), sampled, seeds.shape.bytes, table.salt("hands"))
-    synthesis = Synthesis(table, seeds, quotas, ids, targets.classes, reach=None)
+    synthesis = Synthesis(table, seeds, quotas.of, ids, targets.classes, reach=None)
     return synthesis.rows(hands.flat_map(lots), int(needed.sum()), pairs=2 * len(seeds))

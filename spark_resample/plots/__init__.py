@@ -5,7 +5,7 @@ from importlib.util import find_spec
 if find_spec("matplotlib") is None:
     raise ImportError("Pictures need matplotlib. Install this package with its [plot] extra.")
 
-from spark_resample.plots.charts import class_counts, comparison, convergence, sampling_rates
+from spark_resample.plots.charts import class_counts, comparison, convergence, rounds, sampling_rates
 from spark_resample.plots.rows import projection
 
-__all__ = ["class_counts", "comparison", "convergence", "projection", "sampling_rates"]
+__all__ = ["class_counts", "comparison", "convergence", "projection", "rounds", "sampling_rates"]

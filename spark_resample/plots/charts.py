@@ -7,8 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from pyspark.sql import DataFrame
 
 from spark_resample.base.report import Report
+from spark_resample.ensemble.model import EnsembleModel
 from spark_resample.errors import ResampleError
 from spark_resample.plots.style import COLORS, GREY, picture, plain
 
@@ -105,6 +107,21 @@ def convergence(report: Report) -> Figure:
         right.bar(range(len(rows)), rows, color=color, alpha=0.7)
     left.set(xlabel="iteration", ylabel="mean best fitness")
     right.set(xlabel="best subsets that a row is in", ylabel="rows")
+    for axes in (left, right):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    left.legend(frameon=False)
+    return figure
+
+
+def rounds(model: EnsembleModel, df: DataFrame | None = None) -> Figure:
+    """An ensemble's G-mean as its members are added, on its training rows and on any `df`; and each member's error."""
+    figure, (left, right) = picture(9, 3.4, 2)
+    left.plot(model.history["g_mean"], color=GREY, marker=".", label="training rows")
+    if df is not None:
+        left.plot(model.scores_by_round(df)["g_mean"], color=COLORS[0], marker=".", label="given rows")
+    right.bar(model.history.index, model.history["error"], color=COLORS[0])
+    left.set(xlabel="members", ylabel="the ensemble's G-mean", ylim=(0, 1.02))
+    right.set(xlabel="member", ylabel="its error")
     for axes in (left, right):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     left.legend(frameon=False)

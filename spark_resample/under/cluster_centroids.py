@@ -10,10 +10,7 @@ from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import Classes, Targets
-from spark_resample.base.traits import (
-    MakesRows,
-    MeasuresDistances,
-)
+from spark_resample.base.traits import MakesRows, MeasuresDistances
 from spark_resample.clustering.summary import summarise
 from spark_resample.frames.output.delivery import Delivery
 from spark_resample.frames.output.key_set import KeySet
@@ -78,5 +75,7 @@ class ClusterCentroids(Selector, MeasuresDistances, MakesRows):
             return KeySet.of(centres).kept_in(table, targets.chosen, [centres]), targets.final
         quotas = find_quotas(table, centres, wanted)
         lots = centres.stream().flat_map(lambda rows: lots_of(Around(rows), quotas.of(rows)))
-        new = Synthesis(table, centres, quotas, ids, targets.classes, reach=None).rows(lots, len(centres), len(centres))
+        new = Synthesis(table, centres, quotas.of, ids, targets.classes, reach=None).rows(
+            lots, len(centres), len(centres)
+        )
         return nobody.kept_in(table, targets.chosen, [], [new]), targets.final

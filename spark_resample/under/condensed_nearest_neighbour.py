@@ -11,9 +11,7 @@ from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import Targets
-from spark_resample.base.traits import (
-    UsesNeighbors,
-)
+from spark_resample.base.traits import UsesNeighbors
 from spark_resample.frames.output.selection import draw_from_groups
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet

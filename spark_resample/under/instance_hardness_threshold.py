@@ -78,7 +78,7 @@ class InstanceHardnessThreshold(Selector):
             RandomForestClassifier() if given is None else given,
             encoder,
             cv,
-            shares * targets.chosen.any(axis=1, keepdims=True),
+            shares * targets.groups[:, None],
             learns_from=lambda rows, fold: fold_of(rows) != fold,
             salt=salt,
             judge_of=fold_of,

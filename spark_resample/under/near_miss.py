@@ -11,9 +11,7 @@ from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import UNKNOWN, Classes, Targets
-from spark_resample.base.traits import (
-    UsesNeighbors,
-)
+from spark_resample.base.traits import UsesNeighbors
 from spark_resample.errors import ResampleError
 from spark_resample.frames.output.delivery import Delivery, deliver_unchanged
 from spark_resample.frames.reading.opening import Needs

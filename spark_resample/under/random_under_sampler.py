@@ -9,9 +9,7 @@ from spark_resample.base import arguments as check
 from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.strategy import Targets
-from spark_resample.base.traits import (
-    MakesRows,
-)
+from spark_resample.base.traits import MakesRows
 from spark_resample.frames.output.delivery import Delivery, deliver
 from spark_resample.frames.output.key_set import KeySet
 from spark_resample.frames.output.new_rows import joined

@@ -55,6 +55,11 @@ def _cutoffs_for(shares: Floats) -> Ints:
     return np.where(shares < 1, ((np.clip(shares, 0, 1 - 2.0**-53) - 0.5) * 2.0**64).astype(np.int64), HIGHEST)
 
 
+def highest_cutoffs(sizes: Ints, wanted: Ints) -> Ints:
+    """For each contest, a draw above which `find_cutoffs` needs no row."""
+    return _Windows.of(sizes, wanted).high
+
+
 def find_cutoffs(table: Table, rows: DataFrame, sizes: Ints, wanted: Ints, salt: int) -> Ints:
     """For each ``contest``, the draw that exactly the wanted number of its ``key``s stay at or below."""
     windows = _Windows.of(sizes, wanted)
@@ -108,11 +113,15 @@ def find_stratum_cutoffs(table: Table, wanted: Ints, salt: int) -> Ints:
 
 
 def find_quotas(table: Table, seeds: PointSet, needed: Ints, by_score: bool = False) -> Quotas:
-    """Each stratum's new rows, shared exactly among its seeds: evenly, or in proportion to their scores."""
-    salt = table.salt("quotas")
     with table.journal.stage("choosing the seeds"):
-        quotas, shares = Quotas.undecided(seeds.histogram, needed, by_score, salt)
-        cutoffs = find_point_cutoffs(table, seeds, quotas.contest_of, shares.candidates, shares.winners, salt)
+        return quotas_of(table, seeds, needed, by_score, "quotas")
+
+
+def quotas_of(table: Table, seeds: PointSet, needed: Ints, by_score: bool, purpose: str) -> Quotas:
+    """Each stratum's new rows, shared exactly among its seeds: evenly, or in proportion to their scores."""
+    salt = table.salt(purpose)
+    quotas, shares = Quotas.undecided(seeds.histogram, needed, by_score, salt)
+    cutoffs = find_point_cutoffs(table, seeds, quotas.contest_of, shares.candidates, shares.winners, salt)
     return replace(quotas, cutoffs=cutoffs)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,8 +28,7 @@ from spark_resample.frames.transport.streams import Stream, batch_of
 from spark_resample.kernels.distance.metric import Role
 from spark_resample.kernels.distance.missing import NULL_CELL, NULL_LIST
 from spark_resample.kernels.generation.interpolation import Interpolation, Lot, NewRows, Reach
-from spark_resample.kernels.generation.quotas import Quotas
-from spark_resample.kernels.rows.arrays import Array
+from spark_resample.kernels.rows.arrays import Array, Ints
 from spark_resample.kernels.rows.points import Points
 
 _FIXED_WIDTH = (T.NumericType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType)
@@ -41,10 +40,11 @@ _ROWS_PER_SHUFFLED_PAIR = 4
 class Synthesis:
     table: Table
     seeds: PointSet  # those that were given quotas
-    quotas: Quotas
+    quota_of: Callable[[Points], Ints]
     ids: NewIds | None
     partner_classes: Collection[int]
     reach: Reach = 1.0
+    purpose: str = "lines"  # of the draws; another gives other rows
 
     def rows(self, lots: Stream[Lot], new_rows: int, pairs: int) -> DataFrame:
         """`pairs` bounds the distinct pairs of a seed and a partner."""
@@ -58,8 +58,8 @@ class Synthesis:
         rows = lots.in_tasks(tasks).map(self._interpolation()).frame(batches, batches.schema)
         rows = self._join_partners(self._join_seeds(guarded(table, rows, [self.seeds]), tasks), tasks)
         if self.ids:
-            quotas = self.quotas
-            listed = self.seeds.stream().longs(lambda seeds: (seeds.key, quotas.of(seeds)), "key", "quota")
+            quota_of = self.quota_of
+            listed = self.seeds.stream().longs(lambda seeds: (seeds.key, quota_of(seeds)), "key", "quota")
             rows = self.ids.add(rows, "seed", listed, len(self.seeds), new_rows, tasks)
         if not isinstance(categories, Copy):
             rows = _join_categories(rows, layout, categories)
@@ -79,7 +79,9 @@ class Synthesis:
         table, layout, binary = self.table, self.table.layout, self.table.features.binary
         numeric = np.array([slot.role is Role.NUMERIC for slot in layout.slots])
         integral = layout.slots_of(f for f in layout.features if isinstance(f.col.item, T.IntegralType))
-        own = Interpolation(numeric, numeric & integral | binary, self.reach, table.salt("lines"), table.binary_sparse)
+        own = Interpolation(
+            numeric, numeric & integral | binary, self.reach, table.salt(self.purpose), table.binary_sparse
+        )
         if table.imputes:
             spans = [(f.sparsity.span, f.span.stop - 1) for f in layout.features if f.sparsity]
             own = replace(own, can_be_missing=layout.can_be_missing, sparse_spans=spans)

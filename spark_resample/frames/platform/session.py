@@ -1,17 +1,23 @@
 """The few things that classic Spark and Spark Connect do differently."""
 
+import inspect
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from pyspark import StorageLevel, inheritable_thread_target
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_resample.frames.schema.columns import quoted_table
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _UNLIMITED_EXECUTORS = 10_000  # platforms set such a maximum to mean that there is none
 
@@ -162,6 +168,29 @@ def without_plan(frame: DataFrame) -> DataFrame:
     with _thread_properties(spark, {name: settings[name] for name in settings if name.startswith("spark.sql.")}):
         rows = frame._jdf.queryExecution().toRdd()
     return DataFrame(spark._jsparkSession.internalCreateDataFrame(rows, frame._jdf.schema(), False), spark)
+
+
+def local_checkpoint(frame: DataFrame) -> tuple[DataFrame, Callable[[], object]]:
+    """With the means to free it. Connect frees one with the last DataFrame that uses it."""
+    takes_level = "storageLevel" in inspect.signature(frame.localCheckpoint).parameters  # from Spark 4.0
+    kept = frame.localCheckpoint(True, *[StorageLevel.DISK_ONLY] * takes_level)
+    if (context := spark_context(frame.sparkSession)) is None:
+        return kept, lambda: None
+    number = kept._jdf.queryExecution().analyzed().rdd().id()
+    return kept, lambda: context._jsc.sc().unpersistRDD(number, False)  # the RDD's own method logs a warning
+
+
+def side_by_side(spark: SparkSession, work: Callable[[T], U], items: Iterable[T], threads: int) -> list[U]:
+    """In threads whose jobs have the caller's group, tags and pool. After a failure, no further item is begun."""
+    inheriting: Any = inheritable_thread_target
+    if is_connect(spark) or not spark.version.startswith("3."):
+        inheriting = inheriting(spark)
+    with ThreadPoolExecutor(threads) as pool:
+        futures = [pool.submit(inheriting(work), item) for item in items]
+        try:
+            return [future.result() for future in futures]
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def drop_table(spark: SparkSession, name: str) -> None:

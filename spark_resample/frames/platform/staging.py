@@ -1,5 +1,7 @@
 """Where intermediate results live, and their release."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_resample.frames.platform.session import delete_folder, drop_table, is_connect, without_plan
+from spark_resample.frames.platform.session import delete_folder, drop_table, is_connect, local_checkpoint, without_plan
 from spark_resample.frames.platform.storable import restored, storable
 from spark_resample.frames.schema.expressions import holds, is_geospatial
 
@@ -38,13 +40,16 @@ class Staging:
         """Whether results are stored in a path or a schema, and so can't be read after their release."""
         return self.keeps and not self.caches
 
-    def keep(self, frame: DataFrame, now: bool = False) -> DataFrame:
-        """The same rows, computed once: by the first action on them, or `now`."""
+    def keep(self, frame: DataFrame, now: bool = False, with_plan: bool = False) -> DataFrame:
+        """The same rows, computed once: by the first action on them, or `now`.
+
+        `with_plan` lets a later query read only the columns and blocks that it needs, but is slow to plan if nested.
+        """
         # Spark can't cache a geometry, and not every format can store one.
         if not self.keeps or holds(frame.schema, is_geospatial):
             return frame
         if self.caches:
-            return self._cache(frame, now)
+            return self._cache(frame, now, with_plan)
         spark, name = frame.sparkSession, f"spark_resample_{uuid4().hex}"
         if "/" in self._where:
             path = f"{self._where.rstrip('/')}/{name}"
@@ -69,7 +74,7 @@ class Staging:
 
         return kept, release
 
-    def _cache(self, frame: DataFrame, now: bool) -> DataFrame:
+    def _cache(self, frame: DataFrame, now: bool, with_plan: bool) -> DataFrame:
         # Spark serves a cache to every equal plan, also to one that reads a path whose files have since changed.
         own = frame.where(F.lit(uuid4().hex).isNotNull())
         try:
@@ -80,7 +85,7 @@ class Staging:
             self._where = "none"
             return frame
         self._releases.append(own.unpersist)
-        kept = without_plan(own.select("*"))
+        kept = own.select("*") if with_plan else without_plan(own.select("*"))
         if now:
             kept.count()
         return kept
@@ -99,6 +104,22 @@ class Staging:
             with suppress(NotImplementedError, RuntimeError, PySparkException):
                 return frame.localCheckpoint(eager=False)
         return self.keep(frame)
+
+    def keep_without_lineage(self, frame: DataFrame) -> DataFrame:
+        """Computed now, for a loop of any length. In a cache, the rows are lost with their executor."""
+        if self.caches:
+            self.keep(frame.sparkSession.range(0), with_plan=True)  # to learn whether the platform refuses
+        if not self.caches:
+            return self.keep(frame)
+        kept, release = local_checkpoint(frame)
+        self._releases.append(release)
+        return kept
+
+    def __enter__(self) -> Staging:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
     def on_release(self, release: Callable[[], object]) -> None:
         self._releases.append(release)

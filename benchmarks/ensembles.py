@@ -1,0 +1,49 @@
+"""What the ensembles cost beside their members' own fits, and whether a round slows down."""
+
+from functools import partial
+
+from pyspark.ml.classification import DecisionTreeClassifier
+from pyspark.ml.feature import VectorAssembler
+
+import spark_resample as sr
+from benchmarks.harness import Bench, Row, measure, table
+from benchmarks.workloads import FEATURES
+
+_MEMBERS = 10
+
+
+def ensembles(bench: Bench) -> None:
+    assemble = VectorAssembler(inputCols=FEATURES, outputCol="features").transform
+    df = assemble(bench.read(table("clustered", bench.size(2_000_000), 0.05))).select("features", "label")
+
+    def bagged(members: int, parallelism: int) -> Row:
+        ensemble = sr.BalancedBaggingClassifier(n_estimators=members, parallelism=parallelism)
+        return {"stages": ensemble.fit(df).report.seconds}
+
+    if bench.wants("BalancedBaggingClassifier", 0):
+        bagged(2, 1)  # compiles the queries
+        with sr.RandomUnderSampler().run(df) as result:
+            sample = result.data.cache()
+            sample.count()
+
+        def bare_fits() -> None:
+            for seed in range(_MEMBERS):
+                DecisionTreeClassifier(maxDepth=5, seed=seed).fit(sample)
+
+        fits = bench.note("bagging", "ten bare fits on a cached sample", measure(bare_fits, 1))
+        sample.unpersist()
+        scan = bench.note("bagging", "one pass", measure(df.write.format("noop").mode("overwrite").save))
+        for parallelism in (4, 1):
+            own = measure(partial(bagged, _MEMBERS, parallelism), 1)
+            own["ratio"] = round(own["seconds"] / (fits["seconds"] + scan["seconds"]), 2)
+            bench.note("bagging", f"parallelism={parallelism}", own)
+
+    def boosted() -> Row:
+        # At the default rate, RUSBoost soon stops at a member that is no better than chance.
+        seconds = sr.RUSBoostClassifier(n_estimators=50, learning_rate=0.05).fit(df).history["seconds"].round(2)
+        early, late = seconds.loc[3:7].median(), seconds.iloc[-5:].median()
+        own = {"rounds": len(seconds), "round_5": seconds[5], "last_round": seconds.iloc[-1]}
+        return own | {"ratio": round(late / early, 2), "stages": seconds.tolist()}
+
+    if bench.wants("RUSBoostClassifier", 0):
+        bench.note("RUSBoost", "50 rounds", measure(boosted, 1))

@@ -1,0 +1,59 @@
+"""The bagging loop: members that are independent of each other, each on a subset of its own."""
+
+from __future__ import annotations
+
+import time
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import Argument
+from spark_resample.base.constructor import with_constructor
+from spark_resample.ensemble.base import ALL_FITTED, Member, Undersamples
+from spark_resample.ensemble.members import Learner
+from spark_resample.ensemble.subsets import Subsets
+from spark_resample.ensemble.training import TrainingTable
+from spark_resample.frames.platform.session import side_by_side
+from spark_resample.frames.platform.staging import Staging
+
+_WAVE_ROWS = 4_000_000  # the members of one wave have at most these together, or as many as the table
+
+
+@with_constructor
+class Bagging(Undersamples):
+    parallelism: Argument[int] = Argument(check.whole(1, 64), "How many members are fitted at a time.", default=4)
+
+    @abstractmethod
+    def _subsets(self, training: TrainingTable) -> Subsets: ...
+
+    def _fit_member(
+        self, rows: DataFrame, counts: Sequence[int], learner: Learner, member: int
+    ) -> tuple[Any, Sequence[int]]:
+        """Also the rows that it was fitted on, by class."""
+        return learner.fit(rows, member, "probabilityCol"), counts
+
+    def _members(self, training: TrainingTable, learner: Learner) -> tuple[list[Member], str]:
+        table, subsets, threads = training.table, self._subsets(training), self._get(self.parallelism)
+        room = max(_WAVE_ROWS, sum(table.counts)) // max(sum(subsets.counts), 1)
+        at_once, count = min(max(room, threads), subsets.most_at_once), self.getOrDefault("n_estimators")
+
+        def fit(drawn: DataFrame, wave: range, member: int) -> Member:
+            start, rows = time.perf_counter(), drawn.where(f"member = {member - wave.start}")
+            model, counts = self._fit_member(rows.drop("member", "key", "cls"), subsets.counts, learner, member)
+            return Member(model, counts, {"vote": 1.0, "seconds": time.perf_counter() - start})
+
+        members: list[Member] = []
+        for first in range(0, count, at_once):
+            wave = range(first, min(first + at_once, count))
+            with Staging(self._get(self.staging)) as staging:
+                with table.journal.stage("choosing the rows"):
+                    drawn = subsets.take(training.rows, wave, subsets.cutoffs(training.rows, wave))
+                    # Sorted, a member's rows lie in blocks of their own, and Spark skips the others'.
+                    drawn = staging.keep(drawn.sortWithinPartitions("member", "key"), now=True, with_plan=True)
+                with table.journal.stage("fitting the members"):
+                    members += side_by_side(table.run.spark, partial(fit, drawn, wave), wave, threads)
+        return members, ALL_FITTED

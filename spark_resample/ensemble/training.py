@@ -1,0 +1,97 @@
+"""The table that an ensemble is fitted on, prepared once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from spark_resample import limits
+from spark_resample.base.strategy import Classes
+from spark_resample.ensemble.members import FEATURES
+from spark_resample.errors import ResampleError
+from spark_resample.frames.platform.run import Run
+from spark_resample.frames.platform.session import is_case_sensitive
+from spark_resample.frames.reading.census import Census
+from spark_resample.frames.reading.opening import Needs, open_table
+from spark_resample.frames.reading.table import Table, TableOptions
+from spark_resample.frames.schema import expressions as sql
+from spark_resample.frames.schema.columns import ColumnRequest, Names
+from spark_resample.kernels.rows.arrays import Ints
+from spark_resample.kernels.rows.draws import cutoff_for
+
+_ASSESSED_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """`rows` has a ``key``, the class index ``cls``, and the columns that a member is fitted on."""
+
+    table: Table
+    rows: DataFrame
+
+    @classmethod
+    def of(
+        cls, df: DataFrame, given: Mapping[str, Any], run: Run, needs: Callable[[Classes], Needs] | None
+    ) -> TrainingTable:
+        """`given` has the ensemble's arguments. Without `needs`, the features never pass through Python."""
+        own = _chosen_columns(df, given)
+        request = ColumnRequest(own.columns[1], own.columns[0], uses_features=needs is not None)
+        scaling = given.get("scaling", "none")
+        options = TableOptions(request, scaling=scaling, random_state=given["random_state"])
+
+        def needs_for(census: Census, strata: Ints) -> Needs:
+            _check_labels(census)
+            return needs(Classes.counted(census.labels, strata)) if needs else Needs()
+
+        table = open_table(run.staging.keep(own), options, run, needs_for)
+        weight = "double(c2)" if given["weightCol"] else "1D"
+        rows = table.keyed(table.classes).selectExpr(
+            "key", "cls", f"c0 {FEATURES}", "double(c1) label", f"{weight} weight"
+        )
+        if table.is_small:  # one task is quicker than many, and gives a member its rows in one order
+            rows = run.staging.keep(rows.coalesce(1).sortWithinPartitions("key"))
+        return cls(table, rows)
+
+    @property
+    def class_count(self) -> int:
+        """As Spark counts them: up to the highest label."""
+        return int(max(self.table.labels)) + 1
+
+    @property
+    def feature_metadata(self) -> dict[str, Any]:
+        return self.table.columns.all[0].field.metadata
+
+    @property
+    def assessed(self) -> DataFrame:
+        """A bounded sample of each class."""
+        each = max(_ASSESSED_ROWS // len(self.table.classes), 100)
+        cutoffs = {label: cutoff_for(each / count) for label, count in enumerate(self.table.counts)}
+        return self.rows.where(f"{sql.draw_of('key', self.table.salt('assessed'))} <= {sql.by_number(cutoffs, 'cls')}")
+
+
+def _chosen_columns(df: DataFrame, given: Mapping[str, Any]) -> DataFrame:
+    names = Names(df.schema, is_case_sensitive(df.sparkSession))
+    arguments = [name for name in ("featuresCol", "labelCol", "weightCol") if given[name]]
+    features, *numbers = columns = [names.find(given[name], name) for name in arguments]
+    if not features.is_vector:
+        raise ResampleError(f"featuresCol {features} is not a vector. Make one with VectorAssembler.")
+    for name, col in zip(arguments[1:], numbers, strict=True):
+        if not isinstance(col.type, T.NumericType):
+            remedy = "Number the classes with StringIndexer" if name == "labelCol" else "Cast it to double"
+            raise ResampleError(f"{name} {col} is not a number. {remedy}.")
+    aliased = df.toDF(*(col.alias for col in names.columns))
+    return aliased.select(*(col.alias for col in columns)).toDF(*(col.name for col in columns))
+
+
+def _check_labels(census: Census) -> None:
+    if census.unlabelled.rows:
+        raise ResampleError(f"labelCol {census.label} is null in {census.unlabelled.rows:,} rows. Filter them out.")
+    for label in (label for label in census.labels if not 0 <= float(label) < limits.MAX_CLASSES):
+        raise ResampleError(
+            f"labelCol {census.label} holds {label}, but Spark's classifiers need classes that are numbered from 0. "
+            "Number them with StringIndexer."
+        )
