@@ -4,17 +4,18 @@ from functools import partial
 
 from pyspark.ml.classification import DecisionTreeClassifier
 from pyspark.ml.feature import VectorAssembler
+from pyspark.sql import DataFrame
 
 import spark_resample as sr
-from benchmarks.harness import Bench, Row, measure, table
+from benchmarks.harness import DATA, Bench, Row, measure, table
 from benchmarks.workloads import FEATURES
 
 _MEMBERS = 10
 
 
 def ensembles(bench: Bench) -> None:
-    assemble = VectorAssembler(inputCols=FEATURES, outputCol="features").transform
-    df = assemble(bench.read(table("clustered", bench.size(2_000_000), 0.05))).select("features", "label")
+    rows = bench.read(table("clustered", bench.size(2_000_000), 0.05))
+    df = VectorAssembler(inputCols=FEATURES, outputCol="features").transform(rows).select("features", "label")
 
     def bagged(members: int, parallelism: int) -> Row:
         ensemble = sr.BalancedBaggingClassifier(n_estimators=members, parallelism=parallelism)
@@ -23,19 +24,21 @@ def ensembles(bench: Bench) -> None:
     if bench.wants("BalancedBaggingClassifier", 0):
         bagged(2, 1)  # compiles the queries
         with sr.RandomUnderSampler().run(df) as result:
-            sample = result.data.cache()
-            sample.count()
+            result.data.write.mode("overwrite").parquet(sample_path := str(DATA / "sample"))
 
-        def bare_fits() -> None:
+        def bare_fits(sample: DataFrame) -> None:
             for seed in range(_MEMBERS):
                 DecisionTreeClassifier(maxDepth=5, seed=seed).fit(sample)
 
-        fits = bench.note("bagging", "ten bare fits on a cached sample", measure(bare_fits, 1))
+        sample, scan = bench.spark.read.parquet(sample_path), measure(df.write.format("noop").mode("overwrite").save)
+        bare = {"read": measure(partial(bare_fits, sample), 1)["seconds"]}
+        sample.cache().count()
+        bare["cached"] = measure(partial(bare_fits, sample), 1)["seconds"]
         sample.unpersist()
-        scan = bench.note("bagging", "one pass", measure(df.write.format("noop").mode("overwrite").save))
+        bench.note("bagging", "ten bare fits, and one pass", bare | {"one_pass": scan["seconds"]})
         for parallelism in (4, 1):
             own = measure(partial(bagged, _MEMBERS, parallelism), 1)
-            own["ratio"] = round(own["seconds"] / (fits["seconds"] + scan["seconds"]), 2)
+            own |= {f"over_{name}": round(own["seconds"] / (fits + scan["seconds"]), 2) for name, fits in bare.items()}
             bench.note("bagging", f"parallelism={parallelism}", own)
 
     def boosted() -> Row:

@@ -19,6 +19,7 @@ from spark_resample.ensemble.subsets import Subsets
 from spark_resample.ensemble.training import TrainingTable
 from spark_resample.frames.platform.session import side_by_side
 from spark_resample.frames.platform.staging import Staging
+from spark_resample.kernels.rows.arrays import Ints
 
 _WAVE_ROWS = 4_000_000  # the members of one wave have at most these together, or as many as the table
 
@@ -41,9 +42,9 @@ class Bagging(Undersamples):
         room = max(_WAVE_ROWS, sum(table.counts)) // max(sum(subsets.counts), 1)
         at_once, count = min(max(room, threads), subsets.most_at_once), self.getOrDefault("n_estimators")
 
-        def fit(drawn: DataFrame, wave: range, member: int) -> Member:
-            start, rows = time.perf_counter(), drawn.where(f"member = {member - wave.start}")
-            model, counts = self._fit_member(rows.drop("member", "key", "cls"), subsets.counts, learner, member)
+        def fit(candidates: DataFrame, cutoffs: Ints, wave: range, place: int) -> Member:
+            start, rows = time.perf_counter(), subsets.taken(candidates.where(f"member = {place}"), cutoffs[place])
+            model, counts = self._fit_member(rows, subsets.counts, learner, wave[place])
             return Member(model, counts, {"vote": 1.0, "seconds": time.perf_counter() - start})
 
         members: list[Member] = []
@@ -51,9 +52,11 @@ class Bagging(Undersamples):
             wave = range(first, min(first + at_once, count))
             with Staging(self._get(self.staging)) as staging:
                 with table.journal.stage("choosing the rows"):
-                    drawn = subsets.take(training.rows, wave, subsets.cutoffs(training.rows, wave))
                     # Sorted, a member's rows lie in blocks of their own, and Spark skips the others'.
-                    drawn = staging.keep(drawn.sortWithinPartitions("member", "key"), now=True, with_plan=True)
+                    order = ["member", "key"] if table.is_small else ["member"]
+                    candidates = subsets.candidates(training.rows, wave).sortWithinPartitions(*order)
+                    candidates = staging.keep(candidates, for_slices=True)
+                    fit_one = partial(fit, candidates, subsets.cutoffs(candidates, len(wave)), wave)
                 with table.journal.stage("fitting the members"):
-                    members += side_by_side(table.run.spark, partial(fit, drawn, wave), wave, threads)
+                    members += side_by_side(table.run.spark, fit_one, range(len(wave)), threads)
         return members, ALL_FITTED

@@ -1,7 +1,4 @@
-"""Fitting one member, and reading its ballot.
-
-Members are fitted on rows with the columns `FEATURES`, ``label`` and ``weight``. Each writes one column of its own.
-"""
+"""Fitting one member, and reading its ballot. Each member writes one column of its own."""
 
 from __future__ import annotations
 
@@ -16,6 +13,7 @@ from spark_resample.errors import ResampleError
 from spark_resample.kernels.rows.draws import salt_of
 
 FEATURES = "spark_resample_features"
+FITTED_ON = FEATURES, "label", "weight"
 _OUTPUTS = "rawPredictionCol", "probabilityCol", "predictionCol"
 
 

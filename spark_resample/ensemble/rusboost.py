@@ -41,11 +41,12 @@ class RUSBoostClassifier(Boosting, Undersamples):
 
         @lru_cache(maxsize=1)
         def cutoffs(wave: int) -> Ints:
-            return subsets.cutoffs(training.rows, range(wave * at_once, (wave + 1) * at_once))
+            rounds = range(wave * at_once, (wave + 1) * at_once)
+            return subsets.cutoffs(subsets.candidates(training.rows, rounds), at_once)
 
         def undersample(now: Round) -> Given:
             wave, place = divmod(now.number, at_once)
-            rows = subsets.take(now.rows, range(now.number, now.number + 1), cutoffs(wave)[place : place + 1])
+            rows = subsets.taken(subsets.candidates(now.rows, range(now.number, now.number + 1)), cutoffs(wave)[place])
             return Given(now.staging.keep(rows), subsets.counts)
 
         return undersample

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from pyspark.sql import DataFrame
 
+from spark_resample.ensemble.members import FITTED_ON
 from spark_resample.frames.output.selection import find_cutoffs, highest_cutoffs
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
@@ -43,32 +44,31 @@ class Subsets:
         """The members whose cutoffs one job can find."""
         return max(_CONTESTS_AT_ONCE // self.at_least.size, 1)
 
-    def cutoffs(self, rows: DataFrame, members: range) -> Ints:
+    def candidates(self, rows: DataFrame, members: range) -> DataFrame:
+        """The rows that each ``member``, counted from 0, may get, with their ``lot`` in its order. Few are spare."""
+        highest = highest_cutoffs(*self._contests(len(members))).reshape(-1, self.at_least.shape[1]).max(axis=1)
+        lots = ", ".join(sql.draw_of("key", self.table.salt(f"member {member}")) for member in members)
+        return rows.selectExpr("*", f"posexplode(array({lots})) AS (member, lot)").where(
+            _is_within(highest, f"member * {len(self.at_least)} + cls")
+        )
+
+    def cutoffs(self, candidates: DataFrame, members: int) -> Ints:
         """By member, class and level."""
         classes, depth = self.at_least.shape
-        sizes = np.tile(np.repeat(self.table.counts, depth), len(members))
-        wanted = np.tile(self.at_least.ravel(), len(members))
-        highest = highest_cutoffs(sizes, wanted).reshape(-1, depth).max(axis=1)
         first = f"(member * {classes} + cls) * {depth}"
-        contests = self._up_to(rows.select("key", "cls"), members, highest).selectExpr(
-            "lot key", f"explode(sequence({first}, {first} + {depth - 1})) contest"
-        )
-        return find_cutoffs(self.table, contests, sizes, wanted, 0).reshape(len(members), classes, depth)
+        contests = candidates.selectExpr("lot key", f"explode(sequence({first}, {first} + {depth - 1})) contest")
+        return find_cutoffs(self.table, contests, *self._contests(members), 0).reshape(members, classes, depth)
 
-    def take(self, rows: DataFrame, members: range, cutoffs: Ints) -> DataFrame:
-        """The rows of these members. The column ``member`` counts them from 0."""
-        by_level = cutoffs.reshape(-1, cutoffs.shape[2]).T
-        taken = self._up_to(rows, members, by_level[0])
-        if len(by_level) > 1:
-            times = " + ".join(f"int({self._is_within(level)})" for level in by_level)
-            taken = taken.selectExpr("*", f"explode(array_repeat(0, {times})) repeat")
-        return taken.select("member", *rows.columns)
+    def taken(self, candidates: DataFrame, cutoffs: Ints) -> DataFrame:
+        """From one member's candidates and cutoffs: its rows, each as often as it is drawn."""
+        times = " + ".join(f"int({_is_within(level, 'cls')})" for level in cutoffs.T)
+        return candidates.selectExpr(*FITTED_ON, f"explode(array_repeat(0, {times}))").select(*FITTED_ON)
 
-    def _up_to(self, rows: DataFrame, members: range, cutoffs: Ints) -> DataFrame:
-        lots = ", ".join(sql.draw_of("key", self.table.salt(f"member {member}")) for member in members)
-        return rows.selectExpr("*", f"posexplode(array({lots})) AS (member, lot)").where(self._is_within(cutoffs))
+    def _contests(self, members: int) -> tuple[Ints, Ints]:
+        """The rows and the winners, by member, class and level."""
+        sizes = np.repeat(self.table.counts, self.at_least.shape[1])
+        return np.tile(sizes, members), np.tile(self.at_least.ravel(), members)
 
-    def _is_within(self, cutoffs: Ints) -> str:
-        """`cutoffs` are by member and class."""
-        cutoff = sql.by_number(dict(enumerate(cutoffs.tolist())), f"member * {len(self.at_least)} + cls")
-        return f"{sql.draw_of('lot', 0)} <= {cutoff}"
+
+def _is_within(cutoffs: Ints, number: str) -> str:
+    return f"{sql.draw_of('lot', 0)} <= {sql.by_number(dict(enumerate(cutoffs.tolist())), number)}"

@@ -56,8 +56,9 @@ def _cutoffs_for(shares: Floats) -> Ints:
 
 
 def highest_cutoffs(sizes: Ints, wanted: Ints) -> Ints:
-    """For each contest, a draw above which `find_cutoffs` needs no row."""
-    return _Windows.of(sizes, wanted).high
+    """For each contest, a draw that its cutoff won't pass."""
+    windows = _Windows.of(sizes, wanted)
+    return np.where(wanted < sizes, windows.high, HIGHEST)
 
 
 def find_cutoffs(table: Table, rows: DataFrame, sizes: Ints, wanted: Ints, salt: int) -> Ints:

@@ -40,16 +40,16 @@ class Staging:
         """Whether results are stored in a path or a schema, and so can't be read after their release."""
         return self.keeps and not self.caches
 
-    def keep(self, frame: DataFrame, now: bool = False, with_plan: bool = False) -> DataFrame:
+    def keep(self, frame: DataFrame, now: bool = False, for_slices: bool = False) -> DataFrame:
         """The same rows, computed once: by the first action on them, or `now`.
 
-        `with_plan` lets a later query read only the columns and blocks that it needs, but is slow to plan if nested.
+        `for_slices` is for many queries that each filter out most of it: they can skip blocks, but are slow to nest.
         """
         # Spark can't cache a geometry, and not every format can store one.
         if not self.keeps or holds(frame.schema, is_geospatial):
             return frame
         if self.caches:
-            return self._cache(frame, now, with_plan)
+            return self._cache(frame, now, for_slices)
         spark, name = frame.sparkSession, f"spark_resample_{uuid4().hex}"
         if "/" in self._where:
             path = f"{self._where.rstrip('/')}/{name}"
@@ -74,18 +74,18 @@ class Staging:
 
         return kept, release
 
-    def _cache(self, frame: DataFrame, now: bool, with_plan: bool) -> DataFrame:
+    def _cache(self, frame: DataFrame, now: bool, for_slices: bool) -> DataFrame:
         # Spark serves a cache to every equal plan, also to one that reads a path whose files have since changed.
         own = frame.where(F.lit(uuid4().hex).isNotNull())
         try:
             # On disk, the blocks don't crowd the heap, and the OS keeps them in memory if it can.
-            own.persist(StorageLevel.DISK_ONLY)
+            own.persist(StorageLevel.MEMORY_AND_DISK_DESER if for_slices else StorageLevel.DISK_ONLY)
         except Exception as refusal:  # each platform refuses with an exception of its own
             log.info("Caching is refused here, so intermediate results are recomputed: %s", refusal)
             self._where = "none"
             return frame
         self._releases.append(own.unpersist)
-        kept = own.select("*") if with_plan else without_plan(own.select("*"))
+        kept = own.select("*") if for_slices else without_plan(own.select("*"))
         if now:
             kept.count()
         return kept
@@ -108,7 +108,7 @@ class Staging:
     def keep_without_lineage(self, frame: DataFrame) -> DataFrame:
         """Computed now, for a loop of any length. In a cache, the rows are lost with their executor."""
         if self.caches:
-            self.keep(frame.sparkSession.range(0), with_plan=True)  # to learn whether the platform refuses
+            self.keep(frame.sparkSession.range(0), for_slices=True)  # to learn whether the platform refuses
         if not self.caches:
             return self.keep(frame)
         kept, release = local_checkpoint(frame)
