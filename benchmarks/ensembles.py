@@ -42,8 +42,9 @@ def ensembles(bench: Bench) -> None:
             bench.note("bagging", f"parallelism={parallelism}", own)
 
     def boosted() -> Row:
-        # At the default rate, RUSBoost soon stops at a member that is no better than chance.
-        seconds = sr.RUSBoostClassifier(n_estimators=50, learning_rate=0.05).fit(df).history["seconds"].round(2)
+        # Fully balanced, a member soon raises so many false alarms here that boosting stops.
+        ensemble = sr.RUSBoostClassifier(n_estimators=50, learning_rate=0.05, sampling_strategy=0.25)
+        seconds = ensemble.fit(df).history["seconds"].round(2)
         early, late = seconds.loc[3:7].median(), seconds.iloc[-5:].median()
         own = {"rounds": len(seconds), "round_5": seconds[5], "last_round": seconds.iloc[-1]}
         return own | {"ratio": round(late / early, 2), "stages": seconds.tolist()}

@@ -27,9 +27,13 @@ if TYPE_CHECKING:  # for editors; a test keeps it the same as the tables below
     from spark_resample.ensemble.smoteboost import SMOTEBoostClassifier as SMOTEBoostClassifier
     from spark_resample.ml.comparison import compare as compare
     from spark_resample.ml.evaluation import GMeanEvaluator as GMeanEvaluator
+    from spark_resample.ml.evaluation import classification_report as classification_report
     from spark_resample.ml.pipeline import ResamplingPipeline as ResamplingPipeline
     from spark_resample.ml.priors import class_weights as class_weights
     from spark_resample.ml.priors import correct_prior as correct_prior
+    from spark_resample.ml.results import Comparison as Comparison
+    from spark_resample.ml.splits import stratified_folds as stratified_folds
+    from spark_resample.ml.splits import stratified_split as stratified_split
     from spark_resample.neighbors.options import LSH as LSH
     from spark_resample.over.adasyn import ADASYN as ADASYN
     from spark_resample.over.bn_smote import BNSMOTE as BNSMOTE
@@ -39,6 +43,7 @@ if TYPE_CHECKING:  # for editors; a test keeps it the same as the tables below
     from spark_resample.over.smote import SMOTE as SMOTE
     from spark_resample.over.smoten import SMOTEN as SMOTEN
     from spark_resample.over.svm_smote import SVMSMOTE as SVMSMOTE
+    from spark_resample.tracking import log_to_mlflow as log_to_mlflow
     from spark_resample.under.aco_sampling import ACOSampling as ACOSampling
     from spark_resample.under.all_knn import AllKNN as AllKNN
     from spark_resample.under.cluster_centroids import ClusterCentroids as ClusterCentroids
@@ -104,11 +109,16 @@ _OTHERS = (
     "errors.ResampleError",
     "errors.ResampleWarning",
     "ml.comparison.compare",
+    "ml.evaluation.classification_report",
     "ml.evaluation.GMeanEvaluator",
     "ml.pipeline.ResamplingPipeline",
     "ml.priors.class_weights",
     "ml.priors.correct_prior",
+    "ml.results.Comparison",
+    "ml.splits.stratified_folds",
+    "ml.splits.stratified_split",
     "neighbors.options.LSH",
+    "tracking.log_to_mlflow",
 )
 # Loaded on first use: workers need only a few modules, and the kernels run without PySpark.
 _MODULES = {name: module for module, _, name in (path.rpartition(".") for path in (*_SAMPLERS.values(), *_OTHERS))}

@@ -1,19 +1,40 @@
 """The examples in the docstrings, the docs and the notebook run."""
 
 import doctest
+import inspect
+import io
 import re
-import runpy
 import shlex
+import site
+import subprocess
+import sys
+from contextlib import redirect_stdout
+from importlib import import_module
 
+import imblearn
 import pytest
 
 import spark_resample
 from spark_resample.cli.flags import parse_flags
 from spark_resample.cli.job import Job
 from tests.conftest import ROOT
-from tests.helpers import settings
+from tests.helpers import bag, settings
+from tests.releases.freeze import table
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+IMBLEARN_MODULES = {
+    "combine",
+    "datasets",
+    "ensemble",
+    "keras",
+    "metrics",
+    "model_selection",
+    "over_sampling",
+    "pipeline",
+    "tensorflow",
+    "under_sampling",
+    "utils",
+}
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -31,14 +52,44 @@ def test_docstrings(spark, name):
     spark.catalog.clearCache()
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_blocks(spark, page, tmp_path):
-    columns = "id", "100 + 40 * sin(id) + id % 20 amount", "20 + id % 47 age", "concat('c', id % 3) country"
-    names = {"spark": spark, "df": spark.range(400).selectExpr(*columns, "int(id % 20 = 19) is_fraud")}
-    for block in blocks(page, "python"):
-        exec(block.replace("/tmp/", f"{tmp_path}/"), names)
+def run_python_blocks(spark, page, folder):
+    """A text block straight after one is what it prints."""
+    names = {"spark": spark, "df": table(spark)}
+    for code, output in re.findall(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", page.read_text(), re.S | re.M):
+        with redirect_stdout(io.StringIO()) as printed:
+            exec(code.replace("/tmp/", f"{folder}/"), names)
+        assert not output or printed.getvalue() == output
+    assert bag(names["df"].collect()) == bag(table(spark).collect())  # the README defines it for every page
     spark.catalog.clearCache()
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") and page.stem != "mlflow"], ids=lambda page: page.name
+)
+def test_python_blocks(spark, page, tmp_path):
+    run_python_blocks(spark, page, tmp_path)
+
+
+def test_the_page_for_imbalanced_learns_users_has_all_its_names_and_arguments():
+    text = (ROOT / "docs/imbalanced-learn.md").read_text()
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines() if line.startswith("| `")]
+    named = lambda *cells: set(re.findall(r"`(\w+)`", " ".join(cells)))  # noqa: E731
+    common = named(*(row[0] for row in rows if len(row) == 2))
+    listed = {name: row[1:] for row in rows if len(row) == 3 for name in named(row[0])}
+    modules = [import_module(f"imblearn.{name}") for name in IMBLEARN_MODULES]
+    public = {name: getattr(module, name) for module in modules for name in module.__all__}
+    public |= {"FunctionSampler": imblearn.FunctionSampler}
+    assert set(imblearn.__all__) - IMBLEARN_MODULES <= {"FunctionSampler", "__version__", "exceptions"}
+    assert public.keys() <= listed.keys()
+    for name, theirs in public.items():
+        here, notes = listed[name]
+        if not here.startswith("We lack"):
+            ours = [name] if "same name" in here else named(here) & set(spark_resample.__all__)
+            takes = {
+                argument for own in ours for argument in inspect.signature(getattr(spark_resample, own)).parameters
+            }
+            assert set(inspect.signature(theirs).parameters) <= takes | common | named(notes), name
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -57,12 +108,34 @@ def test_commands_job_files_and_links(page, tmp_path, monkeypatch):
         assert (page.parent / target).exists()
 
 
+WITHOUT_THE_LIBRARY = """
+import sys
+from importlib.util import find_spec
+
+sys.path += sys.argv[1:]
+assert find_spec("spark_resample") is None
+from pyspark.ml import PipelineModel
+from pyspark.sql import SparkSession
+
+spark = SparkSession.builder.master("local[1]").getOrCreate()
+rows = PipelineModel.load("late_flights").transform(spark.read.parquet("future")).select("probability").collect()
+print(sum(row[0][1] for row in rows) / len(rows))
+"""
+
+
 @pytest.mark.slow
-def test_the_notebook(spark):
-    path, shown = ROOT / "examples/flights_notebook.py", []
-    assert path.read_text().startswith("# Databricks notebook source\n")
+def test_the_notebook(spark, tmp_path):
+    text, shown = (ROOT / "examples/flights_notebook.py").read_text(), []
+    assert text.startswith("# Databricks notebook source\n")
     with settings(spark, {"spark.sql.execution.arrow.pyspark.enabled": "true"}):
-        runpy.run_path(str(path), {"spark": spark, "display": shown.append})
-    rate, uncorrected, risk = shown[-1].head()
-    assert len(shown[0]) == 4 and shown[0].roc_auc.max() - shown[0].roc_auc[2] < 0.002
-    assert risk == pytest.approx(rate, rel=0.1) and uncorrected > 1.2 * rate
+        exec(text.replace("/tmp/", f"{tmp_path}/"), names := {"spark": spark, "display": shown.append})
+    (rate, risk), found, report = shown[-1].head(), names["found"], names["model"].reports[0]
+    assert (
+        found.verdict.startswith("Nothing beats")
+        and found.average_precision.max() - found.average_precision["pipeline"] < 0.005
+    )
+    assert risk == pytest.approx(rate, rel=0.1) and 7 < sum(report.before.values()) / sum(report.after.values()) < 9
+    names["future"].write.parquet(str(tmp_path / "future"))
+    # With -S, Python skips the file that points to this checkout.
+    words = [sys.executable, "-I", "-S", "-c", WITHOUT_THE_LIBRARY, *site.getsitepackages()]
+    assert float(subprocess.run(words, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout) == pytest.approx(risk)

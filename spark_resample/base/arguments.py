@@ -63,10 +63,14 @@ class Argument(Param[T], Generic[T]):
         sampler.setParams(**{self.name: value})
 
     def checked(self, value: Any) -> T:
-        try:
-            return self.check(_plain(value))
-        except UnfitError as requirement:
-            raise ResampleError(f"{self.name} must be {requirement}, not {value!r}.") from None
+        return checked(self.name, value, self.check)
+
+
+def checked(name: str, value: Any, check: Callable[[Any], T]) -> T:
+    try:
+        return check(_plain(value))
+    except UnfitError as requirement:
+        raise ResampleError(f"{name} must be {requirement}, not {value!r}.") from None
 
 
 def _plain(value: Any) -> Any:
@@ -129,11 +133,11 @@ def number(low: float, high: float = math.inf, *, above: bool = False) -> Callab
 neighbor_count = whole(1, limits.MAX_NEIGHBORS)
 
 
-def _numbers(value: Any, count: int) -> tuple[float, ...]:
-    """Empty unless the value is this many numbers, none negative."""
+def _numbers(value: Any, count: int | None = None) -> tuple[float, ...]:
+    """Empty unless the value is numbers, none negative, and this many if a count is given."""
     items = as_list(value) or []
     try:
-        return tuple(map(number(0), items)) if len(items) == count else ()
+        return tuple(map(number(0), items)) if count in (None, len(items)) else ()
     except UnfitError:
         return ()
 
@@ -171,9 +175,15 @@ def spark_classifier(value: Any) -> Any:
 
 
 def thresholds(value: Any) -> list[float]:
-    found = _numbers(value, len(as_list(value) or ()))
+    found = _numbers(value)
     if len(found) < 2 or not all(found):
         raise UnfitError("a list with a number above 0 for each class")
+    return list(found)
+
+
+def part_weights(value: Any) -> list[float]:
+    if not 2 <= len(found := _numbers(value)) <= limits.MAX_FOLDS or not any(found):
+        raise UnfitError(f"a list of 2 to {limits.MAX_FOLDS} numbers of at least 0, not all 0")
     return list(found)
 
 

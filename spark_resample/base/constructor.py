@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
+import textwrap
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter
@@ -65,7 +66,21 @@ def with_constructor(kind: type[H]) -> type[H]:
     constructor.__name__, constructor.__qualname__ = "__init__", f"{kind.__qualname__}.__init__"
     constructor.__module__ = kind.__module__
     kind.__init__ = explaining(constructor)  # type: ignore[method-assign]
+    if kind.__doc__:
+        kind.__doc__ = _with_every_argument(inspect.cleandoc(kind.__doc__), [getattr(kind, name) for name in owners])
     return kind
+
+
+def _with_every_argument(doc: str, arguments: list[Argument[Any]]) -> str:
+    """The docstring, whose ``Parameters`` go on with the arguments that it doesn't explain itself."""
+    entries = [
+        f"{own.name} : default={own.default!r}\n{textwrap.indent(textwrap.fill(own.doc, 100), '    ')}"
+        for own in arguments
+        if not re.search(rf"^{own.name} :", doc, re.MULTILINE)
+    ]
+    start, *rest = re.split(r"\n\n(?=(?:References|Examples)\n-)", doc, maxsplit=1)
+    heading = "" if "\nParameters\n" in start else "\n\nParameters\n----------"
+    return "\n\n".join(["\n".join([start + heading, *entries]), *rest])
 
 
 def _owners(kind: type) -> dict[str, type]:

@@ -141,34 +141,61 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
 class TableSampler(Sampler):
     """One algorithm. A subclass gives the final counts that it aims at, and the rows."""
 
-    label_col: Argument[str] = Argument(check.column, "The class column.", default="label")
+    label_col: Argument[str] = Argument(
+        check.column,
+        "The class column: whole numbers, strings or booleans. Rows with a null there pass through unchanged.",
+        default="label",
+    )
     id_col: Argument[str | Sequence[str] | None] = Argument(
-        check.optional(check.columns), "The table's unique key, if any: a column, or several.", default=None
+        check.optional(check.columns),
+        "The table's unique key, if it has one: a column, or a list of them. It is never a feature, and the rows "
+        "that are chosen then don't depend on the columns that are only carried along.",
+        default=None,
     )
     group_cols: Argument[str | Sequence[str] | None] = Argument(
-        check.optional(check.columns), "Resample within each group that these columns form.", default=None
+        check.optional(check.columns),
+        "Resample each group that these columns form as a table of its own, such as each country.",
+        default=None,
     )
     small_groups: Argument[Literal["skip", "repeat", "error"]] = Argument(
         check.one_of("skip", "repeat", "error"),
-        "For a group with too few rows to reach its target: skip, repeat its rows, or error.",
+        "What happens to a group with too few rows to reach its target: skip leaves it as it is, repeat copies its "
+        "rows, and error refuses the run.",
         default="skip",
     )
     provenance: Argument[bool | Literal["full"]] = Argument(
-        check.provenance, "Add is_synthetic, and with id_col also seed_id and neighbor_id.", default=False
+        check.provenance,
+        "Add the column is_synthetic, and with id_col also seed_id and neighbor_id, which name a new row's parents.",
+        default=False,
     )
     emit: Argument[Literal["all", "added", "removed"]] = Argument(
-        check.one_of("all", "added", "removed"), "The rows to give: all, or only the added or removed.", default="all"
+        check.one_of("all", "added", "removed"),
+        "Which rows the result has: all, or only those that were added, or only those that were removed.",
+        default="all",
     )
     weight_col: Argument[str | None] = Argument(
-        check.optional(check.column), "The rows' weights, if any. A new row has its seed's.", default=None
+        check.optional(check.column),
+        "The column with the rows' weights, if they have any. It is never a feature, and a new row has the weight "
+        "of the row that it was made from.",
+        default=None,
     )
     reweight: Argument[bool] = Argument(
-        check.flag, "Scale weight_col, or create it, so that each class keeps its total.", default=False
+        check.flag,
+        "Scale weight_col, or create it, so that each class keeps its total weight. A model that is fitted with "
+        "those weights stays calibrated.",
+        default=False,
     )
     staging: Argument[str] = Argument(
-        check.staging_place, "auto, cache, none, or a scratch path or schema.", default="auto"
+        check.staging_place,
+        "Where intermediate results are kept: auto or cache for the executors' disks, none to recompute them, or a "
+        "scratch path or schema.",
+        default="auto",
     )
-    random_state: Argument[int] = Argument(check.whole(0), "What every random choice follows from.", default=0)
+    random_state: Argument[int] = Argument(
+        check.whole(0),
+        "The seed. The same table and seed give the same rows, however the table is partitioned.",
+        default=0,
+    )
 
     _reserved: Sequence[str] = ()  # the group columns of a chain's other steps
 

@@ -22,7 +22,7 @@ from spark_resample.errors import ResampleError
 from spark_resample.frames.platform.session import delete_folder, is_connect
 from spark_resample.neighbors.options import LSH
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # it added a pipeline's correct_prior; all else is still written as version 1
 
 _allowed: dict[str, Callable[..., Any]] = {}
 
@@ -39,7 +39,7 @@ class MetadataWriter(MLWriter):
         self._writers = {folder: part.write() for folder, part in (parts or {}).items()}
         self._metadata = {
             "class": f"spark_resample.{type(instance).__name__}",
-            "format_version": FORMAT_VERSION,
+            "format_version": 1,
             "uid": instance.uid,
             "paramMap": {},
             "defaultParamMap": {},

@@ -23,7 +23,8 @@ from spark_resample.neighbors.search import NeighborSearch
 class ReachesCounts(TableSampler):
     sampling_rate: Argument[float | None] = Argument(
         check.optional(check.number(0, above=True)),
-        "Instead of sampling_strategy: add, or keep, this many times the minority's rows.",
+        "Another way to set the target, instead of sampling_strategy. An oversampler adds this many times a class's"
+        " rows, and an undersampler keeps this many times the minority's.",
         default=None,
     )
 
@@ -37,7 +38,7 @@ class ReachesCounts(TableSampler):
 class MakesRows(TableSampler):
     new_ids: Argument[Literal["null", "generate"]] = Argument(
         check.one_of("null", "generate"),
-        "What new rows have in id_col: null, or generate for keys of their own.",
+        "What new rows have in id_col: null leaves it empty, and generate gives them unique keys.",
         default="null",
     )
 
@@ -50,14 +51,21 @@ class MakesRows(TableSampler):
 @with_constructor
 class UsesFeatures(TableSampler):
     features_col: Argument[str | Sequence[str] | None] = Argument(
-        check.optional(check.columns), "The numeric, array and vector features.", default=None
+        check.optional(check.columns),
+        "The features: one vector or array column, or a list of numeric, vector and array columns. By default it is"
+        " the column called features, or else every numeric column that has no other part to play.",
+        default=None,
     )
     categorical_cols: Argument[str | Sequence[str] | None] = Argument(
-        check.optional(check.columns), "Features that are categories.", default=None
+        check.optional(check.columns),
+        "The features that are categories, such as strings or codes. They count in distances, and a new row takes "
+        "an existing value for them.",
+        default=None,
     )
     handle_invalid: Argument[Literal["keep", "ignore", "skip", "error"]] = Argument(
         check.one_of("keep", "ignore", "skip", "error"),
-        "For rows with a null, NaN or infinite feature: keep (they take part), ignore, skip or error.",
+        "What happens to rows with a null, NaN or infinite feature: keep lets them take part, ignore leaves them in"
+        " the table but out of the resampling, skip drops them, and error refuses the run.",
         default="keep",
     )
 
@@ -72,21 +80,29 @@ class UsesFeatures(TableSampler):
 @with_constructor
 class ScalesFeatures(UsesFeatures):
     scaling: Argument[Literal["none", "standard", "minmax"]] = Argument(
-        check.one_of("none", "standard", "minmax"), "none, standard or minmax; for distances only.", default="none"
+        check.one_of("none", "standard", "minmax"),
+        "How features are scaled before rows are compared: none, standard or minmax. The result keeps the original "
+        "units.",
+        default="none",
     )
 
 
 @with_constructor
 class MeasuresDistances(ScalesFeatures):
     metric: Argument[Literal["euclidean", "cosine"]] = Argument(
-        check.one_of("euclidean", "cosine"), "euclidean, or cosine for text and embeddings.", default="euclidean"
+        check.one_of("euclidean", "cosine"),
+        "The distance between rows: euclidean, or cosine for text and embeddings.",
+        default="euclidean",
     )
 
 
 @with_constructor
 class Searches(UsesFeatures):
     neighbors: Argument[Literal["auto", "exact", "lsh"] | LSH] = Argument(
-        check.search_method, "The search: auto, exact or lsh.", default="auto"
+        check.search_method,
+        "How neighbours are found: exact, lsh for an approximate search whose recall is measured, or auto for "
+        "whichever is quicker. In Python, an LSH object can set the recall.",
+        default="auto",
     )
 
     def _metric(self, table: Table, points: PointSet) -> Metric:

@@ -18,6 +18,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from spark_resample.base.sampler import Sampler, TableSampler
+from spark_resample.cli.addresses import without_passwords
 from spark_resample.cli.flags import COMPARE_FLAGS, COMPARE_SHARED
 from spark_resample.cli.job import Settings
 from spark_resample.cli.methods import arguments_of, build_sampler, make_estimator, names, sampler_class, scalar
@@ -29,12 +30,12 @@ from spark_resample.errors import ResampleError, ResampleWarning
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema.columns import Col, Names, quoted
+from spark_resample.kernels.scoring.tally import FIRST_SCORES
 from spark_resample.ml.comparison import compare
-from spark_resample.ml.evaluation import SCORES
+from spark_resample.ml.results import Comparison
 
 log = logging.getLogger("spark_resample")
 
-_FORMAT_VERSION = 1
 _CATEGORY_SLOTS = 1024
 _FEATURES = "_model_features"
 
@@ -73,6 +74,11 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
             label_col=request.label_col,
             n_folds=scalar(own["n_folds"]),
             fold_col=own["fold_col"],
+            rolling=own["rolling"],
+            score=own["score"],
+            max_fpr=scalar(own["max_fpr"]),
+            top_k=scalar(own["top_k"]),
+            data_name=without_passwords(settings.input),
             staging=staging,
             random_state=common.getOrDefault("random_state"),
         )
@@ -80,9 +86,12 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
             report_file.write_text(_report(table, settings))
     for message in dict.fromkeys(str(w.message) for w in warned if w.category is ResampleWarning):
         log.warning("%s", message)
-    cells = {name: table[name].map("{:.3f}".format) + table[f"{name}_std"].map(" ± {:.3f}".format) for name in SCORES}
+    shown_scores = dict.fromkeys([*FIRST_SCORES, own["score"]])
+    cells = {
+        name: table[name].map("{:.3f}".format) + table[f"{name}_std"].map(" ± {:.3f}".format) for name in shown_scores
+    }
     shown = pd.DataFrame(cells).replace(" ± nan|nan", "", regex=True).assign(seconds=table["seconds"].round(1))
-    return shown.rename_axis(None).to_string(na_rep="")
+    return f"{shown.rename_axis(None).to_string(na_rep='')}\n{table.verdict}"
 
 
 def _samplers(methods: list[str], ratios: list[str] | None, shared: Mapping[str, Any]) -> dict[str, Sampler]:
@@ -147,10 +156,9 @@ def _check_imputable(table: Table, features: list[Col]) -> None:
             )
 
 
-def _report(table: pd.DataFrame, settings: Settings) -> str:
+def _report(table: Comparison, settings: Settings) -> str:
     if wants_page(settings):
         from spark_resample.plots.page import comparison_page
 
         return comparison_page(table)
-    rows = json.loads(table.reset_index().to_json(orient="records"))
-    return json.dumps({"format_version": _FORMAT_VERSION, "comparison": rows}, indent=2) + "\n"
+    return json.dumps(table.to_report(), indent=2) + "\n"

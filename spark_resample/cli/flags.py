@@ -12,12 +12,16 @@ from spark_resample.errors import ResampleError, closest
 _WRITING = ("input", "output", "output_format", "partition_by", "write_option", "dry_run")
 _ANY_STRATEGY = "The classes to resample; or, except for cleaners, a ratio or final counts by class."
 
-COMPARE_FLAGS = {
+COMPARE_FLAGS: dict[str, tuple[Any, str]] = {
     "methods": ("random-under,smote", "The methods to compare, beside no resampling and class weights."),
     "ratios": (None, "Minority/majority ratios to try each method at, such as 0.1,0.5,1."),
     "classifier": ("LogisticRegression", "A pyspark.ml classifier, or {name: GBTClassifier, maxIter: 10}."),
     "n_folds": ("5", "The number of stratified folds."),
     "fold_col": (None, "A column that names each row's fold instead."),
+    "rolling": (False, "Take the values of --fold-col as periods, and train on the earlier ones only."),
+    "score": ("average_precision", "The score that the verdict goes by, such as f_measure or recall_at_fpr."),
+    "max_fpr": ("0.01", "The false-positive rate of recall_at_fpr."),
+    "top_k": ("100", "The highest-scored rows of a fold that precision_at_k looks at."),
 }
 COMPARE_SHARED = (
     "label_col",
@@ -74,7 +78,7 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
     command = add_command("compare", "Cross-validate a classifier with and without resampling.")
     command.add_argument("input", metavar="INPUT", help=SETTINGS["input"].metadata["help"])
     for name, (default, doc) in COMPARE_FLAGS.items():
-        command.add_argument(flag_of(name), metavar="X", help=doc if default is None else f"{doc} Default: {default}")
+        _add_flag(command, name, default, doc)
     _add_arguments(command, sampler_class("smote"), COMPARE_SHARED)
     _add_settings(command, [name for name in SETTINGS if name not in _WRITING])
     return parser, commands.choices
@@ -104,13 +108,16 @@ def _add_arguments(command: argparse.ArgumentParser, kind: Any, names: Sequence[
     group = command.add_argument_group("the sampler")
     for name in names:
         parameter = arguments_of(kind)[name]
-        default, doc = parameter.default, getattr(kind, parameter.name).doc.replace("%", "%%")
-        if default is False:
-            group.add_argument(flag_of(name), action="store_true", help=doc)
-        else:
-            group.add_argument(flag_of(name), metavar="X", help=doc if default is None else f"{doc} Default: {default}")
+        _add_flag(group, name, parameter.default, getattr(kind, parameter.name).doc.replace("%", "%%"))
     if "provenance" in names:
         _add_full_provenance(group)
+
+
+def _add_flag(group: Any, name: str, default: Any, doc: str) -> None:
+    if default is False:
+        group.add_argument(flag_of(name), action="store_true", help=doc)
+    else:
+        group.add_argument(flag_of(name), metavar="X", help=doc if default is None else f"{doc} Default: {default}")
 
 
 def _add_full_provenance(group: Any) -> None:

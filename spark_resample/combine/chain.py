@@ -137,4 +137,9 @@ def after(steps: Sequence[Delivery]) -> Delivery:
 def keep_between_steps(df: DataFrame, next_step: Sampler, staged: ExitStack) -> DataFrame:
     """A step reads its input several times, which must not repeat the step before it."""
     staging = staged.enter_context(Staging(steps_of(next_step)[0].getOrDefault("staging")))
+    return kept_as_input(df, staging)
+
+
+def kept_as_input(df: DataFrame, staging: Staging) -> DataFrame:
+    """Under plain names while it is stored, since not every format takes the user's."""
     return staging.keep_as_input(df.toDF(*(f"c{position}" for position in range(len(df.columns))))).toDF(*df.columns)

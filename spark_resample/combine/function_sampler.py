@@ -39,8 +39,6 @@ class FunctionSampler(Sampler):
         Further arguments for it.
     label_col : str, default="label"
         The class column, by which the report counts the rows.
-    staging : str, default="auto"
-        Where its result is kept: see docs/arguments.md.
 
     Examples
     --------
@@ -57,7 +55,10 @@ class FunctionSampler(Sampler):
     )
     label_col: Argument[str] = Argument(check.column, "The class column.", default="label")
     staging: Argument[str] = Argument(
-        check.staging_place, "auto, cache, none, or a scratch path or schema.", default="auto"
+        check.staging_place,
+        "Where intermediate results are kept: auto or cache for the executors' disks, none to recompute them, or a "
+        "scratch path or schema.",
+        default="auto",
     )
 
     @staticmethod

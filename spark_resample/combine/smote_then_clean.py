@@ -51,10 +51,11 @@ class _CleanedSMOTE(SMOTE):
         return np.where(targets.groups[:, None] & (targets.final > 0), UNKNOWN, targets.final)
 
 
+@with_constructor
 class SMOTETomek(_CleanedSMOTE):
     """SMOTE, then remove both ends of every Tomek link.
 
-    It takes the arguments of `SMOTE`. For other settings of the cleaner, use a `Chain`.
+    For other settings of the cleaner, use a `Chain`.
 
     References
     ----------
@@ -71,10 +72,11 @@ class SMOTETomek(_CleanedSMOTE):
     _cleaner = TomekLinks
 
 
+@with_constructor
 class SMOTEENN(_CleanedSMOTE):
     """SMOTE, then remove every row that has another class among its three nearest.
 
-    It takes the arguments of `SMOTE`. For other settings of the cleaner, use a `Chain`.
+    For other settings of the cleaner, use a `Chain`.
 
     References
     ----------
@@ -94,8 +96,6 @@ class SMOTEENN(_CleanedSMOTE):
 @with_constructor
 class SMOTEIPF(_CleanedSMOTE, Partitions):
     """SMOTE, then remove the rows, old or new, that most of several trees get wrong.
-
-    It takes the arguments of `SMOTE` and of `IterativePartitioningFilter`.
 
     References
     ----------

@@ -18,6 +18,8 @@ _OUTPUTS = "rawPredictionCol", "probabilityCol", "predictionCol"
 
 
 def takes_weights(classifier: Any) -> bool:
+    if classifier.hasParam("estimator") and (inner := classifier.getOrDefault("estimator")):
+        return takes_weights(inner)
     # FMClassifier has the argument, and ignores it.
     return classifier.hasParam("weightCol") and not isinstance(classifier, FMClassifier)
 

@@ -3,212 +3,174 @@
 from __future__ import annotations
 
 import logging
-import math
-import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from uuid import uuid4
 
-import pandas as pd
-from pyspark.ml import Estimator, Pipeline
-from pyspark.ml.classification import FMClassifier
-from pyspark.ml.functions import vector_to_array
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.ml import Estimator
+from pyspark.sql import DataFrame
 
 from spark_resample import limits
-from spark_resample.base.arguments import UnfitError, as_list, staging_place, whole
+from spark_resample.base import arguments as check
+from spark_resample.base.arguments import UnfitError, checked
 from spark_resample.base.inputs import spark_frame
+from spark_resample.base.params import HasArguments
 from spark_resample.base.sampler import Sampler
+from spark_resample.ensemble.members import takes_weights
 from spark_resample.errors import ResampleError, ResampleWarning
-from spark_resample.frames.platform.session import is_case_sensitive
 from spark_resample.frames.platform.staging import Staging
-from spark_resample.frames.reading.table import Table
-from spark_resample.frames.schema.columns import Columns, quoted
-from spark_resample.ml.evaluation import SCORES, score
-from spark_resample.ml.folds import Folds
-from spark_resample.ml.priors import class_weights, count_classes
+from spark_resample.kernels.scoring.tally import SCORES
+from spark_resample.ml.candidates import (
+    CLASS_WEIGHTS,
+    NO_RESAMPLING,
+    TUNED_THRESHOLD,
+    Candidate,
+    candidates_of,
+    check_columns,
+    label_of,
+)
+from spark_resample.ml.folds import Folds, minority_of
+from spark_resample.ml.priors import count_classes
+from spark_resample.ml.results import Comparison, comparison_of
+from spark_resample.ml.trials import Scoring, Trial, Trials
 
 log = logging.getLogger("spark_resample")
 
-NO_RESAMPLING, CLASS_WEIGHTS = "no resampling", "class weights"
+_TAKEN = {*SCORES, "name", "fold", "seconds", "ratio", "sampler", "threshold"}
 
 
 def compare(
     df: DataFrame,
-    samplers: Sequence[Sampler] | Mapping[str, Sampler],
+    samplers: Sequence[Sampler | Estimator[Any]] | Mapping[str, Sampler | Estimator[Any]],
     estimator: Estimator[Any],
     *,
     label_col: str | None = None,
     n_folds: int = 5,
     fold_col: str | None = None,
+    rolling: bool = False,
+    score: str = "average_precision",
+    max_fpr: float = 0.01,
+    top_k: int = 100,
+    metrics: Mapping[str, Callable[[DataFrame], float]] | None = None,
+    data_name: str | None = None,
     staging: str = "auto",
     random_state: int = 0,
-) -> pd.DataFrame:
-    """Cross-validate a classifier after each sampler, without resampling, and with class weights.
+) -> Comparison:
+    """Cross-validate a model with each sampler, without any, with class weights, and with a tuned threshold.
 
-    Only the training part of a fold is resampled. The scores are the smallest class's.
+    Only the training part of a fold is resampled. The scores are those of the smallest class against the rest.
 
     Parameters
     ----------
-    samplers : list of samplers, or dict of them by name
-    estimator : a `pyspark.ml` classifier, or a Pipeline that ends in one
-        Its label column is set for it, so the table's label can be of any type. Labels 0 to n - 1 stay
-        as they are; others are numbered by falling class size.
+    df : DataFrame
+        The labelled table.
+    samplers : list, or dict by name
+        The candidates. A sampler takes the place of the pipeline's samplers, and a classifier, such as an ensemble,
+        that of its classifier. A whole pipeline is tried as it is.
+    estimator : ResamplingPipeline, Pipeline or classifier
+        The model. If it holds no sampler, the candidate samplers run before all its stages. The classifier's label
+        column is set for it, so the table's label can be of any type.
     label_col : str, optional
-        By default that of the samplers.
+        The class column. By default it is that of the samplers, or else ``label``.
     n_folds : int, default=5
         The number of stratified folds.
     fold_col : str, optional
         A column that names each row's fold instead. Rows with a null there are always trained on.
+    rolling : bool, default=False
+        Whether the values of `fold_col` are periods, each of which is scored by a model of the earlier ones only.
+    score : str, default="average_precision"
+        The score that the verdict goes by: any column of the result, also one of `metrics`.
+    max_fpr : float, default=0.01
+        The false-positive rate that ``recall_at_fpr`` may reach.
+    top_k : int, default=100
+        How many of a fold's highest-scored rows ``precision_at_k`` looks at.
+    metrics : dict of functions by name, optional
+        Scores of your own, where higher is better. Each function gets a fold's validation rows with the further
+        columns ``actual``, ``predicted`` and ``score``, and gives a number.
+    data_name : str, optional
+        What the report calls the table.
+    staging : str, default="auto"
+        Where the folds are kept: auto, cache, none, or a scratch path or schema.
+    random_state : int, default=0
+        The seed of the stratified folds.
 
     Returns
     -------
-    pandas.DataFrame
-        A row for each candidate, with the mean and standard deviation of each score over the folds.
-        A sampler that can't work on some fold has no scores, and a warning says why.
+    Comparison
+        A pandas table with a row for each candidate, and a ``verdict``. A candidate that can't work on some fold has
+        no scores, and a warning says why.
     """
-    for name, value, check in (
-        ("n_folds", n_folds, whole(2, limits.MAX_FOLDS)),
-        ("staging", staging, staging_place),
-        ("random_state", random_state, whole(0)),
-    ):
-        try:
-            check(value)
-        except UnfitError as requirement:
-            raise ResampleError(f"{name} must be {requirement}, not {value!r}.") from None
-    df, named = spark_frame(df), _named(samplers)
-    requests = [request for sampler in named.values() for request in sampler._column_requests()]
-    table = count_classes(df, label_col or (requests[0].label_col if requests else "label"), random_state)
-    for request in requests:
-        if Columns.resolve(df.schema, request, is_case_sensitive(table.run.spark)).label != table.columns.label:
-            raise ResampleError(f"A sampler has label_col {request.label_col!r}. Give them all the same.")
-    learner, records = _Learner.of(estimator, table, staging_place(staging)), []
-    if not learner.takes_weights:
-        warnings.warn("The classifier takes no weights, so that baseline is empty.", ResampleWarning, stacklevel=2)
-    with _staged(learner.staging) as scratch:
-        folds = Folds.of(table, n_folds, fold_col, learner.minority, scratch)
-        for name, sampler in {NO_RESAMPLING: None, CLASS_WEIGHTS: None, **named}.items():
-            about = {"name": name, "sampler": type(sampler).__name__ if sampler else None}
-            records += [about | scores for scores in _cross_validate(learner, folds, name, sampler, df)]
-    by_name = (
-        pd.DataFrame(records)
-        .reindex(columns=["name", "sampler", *SCORES, "ratio", "seconds"])
-        .groupby("name", sort=False)
+    own = checked("metrics", metrics or {}, _metrics)
+    settings = {
+        "score": checked("score", score, check.one_of(*SCORES, *own)),
+        "max_fpr": checked("max_fpr", max_fpr, check.number(0, 1)),
+        "top_k": checked("top_k", top_k, check.whole(1)),
+    }
+    n_folds, staging = (
+        checked("n_folds", n_folds, check.whole(2, limits.MAX_FOLDS)),
+        checked("staging", staging, check.staging_place),
     )
-    summary = {f"{s}{suffix}": (s, how) for s in SCORES for suffix, how in (("", "mean"), ("_std", "std"))}
-    return by_name.agg(**summary, seconds=("seconds", "mean"), ratio=("ratio", "mean"), sampler=("sampler", "first"))
+    df, model = spark_frame(df), Candidate.of(estimator)
+    candidates = candidates_of(model, samplers)
+    seed = checked("random_state", random_state, check.whole(0))
+    table = count_classes(df, label_col or label_of(list(candidates.values())), seed)
+    check_columns(df, candidates, table.columns.label.name)
+    scoring = Scoring(table, staging, max_fpr, top_k, own)
+    with Staging(staging) as scratch:
+        folds = Folds.of(table, n_folds, fold_col, checked("rolling", rolling, check.flag), scratch)
+        trials = _cross_validate(df, candidates, folds, scoring, score if score == "g_mean" else "f_measure")
+    minority = minority_of(table)
+    data = (
+        f"{sum(table.counts):,} rows, of which {table.counts[minority]:,} have "
+        f"{table.columns.label.name} = {table.labels[minority]}"
+    )
+    about = {"data": f"{data_name}: {data}" if data_name else data, "model": ", ".join(map(_described, model.stages))}
+    kinds = {name: candidate.kind for name, candidate in candidates.items()}
+    return comparison_of(trials, kinds, list(own), about | {"folds": folds.description} | settings)
 
 
 def _cross_validate(
-    learner: _Learner, folds: Folds, name: str, sampler: Sampler | None, df: DataFrame
-) -> list[dict[str, float]]:
-    """The scores of each fold. A mean over only some folds would not be comparable, so one failure voids all."""
-    scores = []
-    for fold in range(folds.count):
-        log.info("%s: fold %d of %d", name, fold + 1, folds.count)
-        try:
-            scores.append(learner.trial(*folds.split(fold), sampler, weighted=name == CLASS_WEIGHTS))
-        except ResampleError as failure:
-            if sampler is None:
-                raise
-            sampler.plan(df)  # a mistake that the whole table shows too is not the fold's, and is raised
-            message = f"{name} has no scores. It failed on the training rows of fold {fold + 1} of {folds.count}"
-            warnings.warn(f"{message}: {failure}", ResampleWarning, stacklevel=3)
-            return [{}]
-    return scores
+    df: DataFrame, candidates: Mapping[str, Candidate], folds: Folds, scoring: Scoring, tune_for: str
+) -> dict[str, dict[str, Trial]]:
+    """By candidate and fold. A mean over only some folds would not be comparable, so one failure voids all."""
+    found: dict[str, dict[str, Trial]] = {name: {} for name in (*candidates, TUNED_THRESHOLD)}
+    running = dict(candidates)
+    if not takes_weights(running[CLASS_WEIGHTS].classifier):
+        warnings.warn("The classifier takes no weights, so that baseline is empty.", ResampleWarning, stacklevel=3)
+        del running[CLASS_WEIGHTS]
+    for number, fold in enumerate(folds, 1):
+        where = f"fold {number} of {len(folds.names)}"
+        with Staging(scoring.staging) as staging:
+            trials = Trials(scoring, fold, staging)
+            for name, candidate in list(running.items()):
+                log.info("%s: %s", name, where)
+                is_tuned = name == NO_RESAMPLING and TUNED_THRESHOLD not in candidates
+                try:
+                    found[name][fold.name], *tuned = trials.run(candidate, tune_for if is_tuned else None)
+                except ResampleError as failure:
+                    if candidate.kind is None:
+                        raise
+                    trials.check_on_whole_table(candidate, df)
+                    message = f"{name} has no scores. It failed on the training rows of {where}: {failure}"
+                    warnings.warn(message, ResampleWarning, stacklevel=3)
+                    found[name], tuned = {}, []
+                    del running[name]
+                if tuned:
+                    found[TUNED_THRESHOLD][fold.name] = tuned[0]
+    return found
 
 
-def _named(samplers: Any) -> dict[str, Sampler]:
-    listed = list(samplers.values()) if isinstance(samplers, Mapping) else as_list(samplers)
-    if listed is None or not all(isinstance(sampler, Sampler) for sampler in listed):
-        raise ResampleError(f"samplers must be a list of samplers, or a dict of them by name, not {samplers!r}.")
-    for sampler in listed:
-        sampler._check_whole()
-    kinds = [type(sampler).__name__ for sampler in listed]
-    numbered = [
-        kind if kinds.count(kind) == 1 else f"{kind} {kinds[: at + 1].count(kind)}" for at, kind in enumerate(kinds)
-    ]
-    named = dict(zip(samplers if isinstance(samplers, Mapping) else numbered, listed, strict=True))
-    for name in named.keys() & {NO_RESAMPLING, CLASS_WEIGHTS}:
-        raise ResampleError(f"{name!r} is the name of a baseline. Give the sampler another.")
-    return named
+def _metrics(value: Any) -> dict[str, Callable[[DataFrame], float]]:
+    if not isinstance(value, Mapping) or not all(
+        isinstance(name, str) and name not in _TAKEN and not name.endswith("_std") and callable(metric)
+        for name, metric in value.items()
+    ):
+        raise UnfitError("a dict of functions, by names that the result doesn't have yet")
+    return dict(value)
 
 
-@contextmanager
-def _staged(where: str) -> Iterator[Staging]:
-    staging = Staging(where)
-    try:
-        yield staging
-    finally:
-        staging.release()
-
-
-@dataclass(frozen=True)
-class _Learner:
-    stages: list[Any]  # the last is the classifier
-    table: Table
-    order: list[int]  # the model knows a class by its place here
-    minority: int
-    staging: str
-    working: str  # the start of the working columns' names
-
-    @classmethod
-    def of(cls, estimator: Any, table: Table, staging: str) -> _Learner:
-        stages = list(estimator.getStages()) if isinstance(estimator, Pipeline) else [estimator]
-        if not stages or not isinstance(stages[-1], Estimator) or not stages[-1].hasParam("rawPredictionCol"):
-            raise ResampleError("estimator must be a pyspark.ml classifier, or a Pipeline that ends in one.")
-        if any(isinstance(stage, Sampler) for stage in stages):
-            raise ResampleError("The estimator holds a sampler, which would spoil the baselines. Move it to samplers.")
-        features = stages[-1].getOrDefault("featuresCol")
-        if len(stages) == 1 and features.lower() not in (col.name.lower() for col in table.columns.all):
-            raise ResampleError(
-                f"The classifier reads the vector {features!r}, which the table lacks. Give it as "
-                "Pipeline(stages=[VectorAssembler(...), classifier])."
-            )
-        by_size = sorted(table.classes, key=lambda label: -table.counts[label])
-        # Labels that are indices already stay, so that the classifier's thresholds keep their meaning.
-        order = list(table.classes) if list(table.labels) == list(table.classes) else by_size
-        return cls(stages, table, order, by_size[-1], staging, f"w{uuid4().hex}")
-
-    @property
-    def takes_weights(self) -> bool:
-        # FMClassifier has the argument, and ignores it.
-        return self.stages[-1].hasParam("weightCol") and not isinstance(self.stages[-1], FMClassifier)
-
-    def trial(self, train: DataFrame, test: DataFrame, sampler: Sampler | None, weighted: bool) -> dict[str, float]:
-        if weighted and not self.takes_weights:
-            return {}
-        *preparation, classifier = self.stages
-        label, ratio, start = self.table.columns.label.name, math.nan, time.perf_counter()
-        settings = {classifier.labelCol: f"{self.working}_label"}
-        with ExitStack() as held:
-            staging = held.enter_context(_staged(self.staging))
-            if sampler is not None:
-                result = held.enter_context(sampler.run(train))
-                train, after = result.data, [count or 0 for count in result.report.after.values()]
-                ratio = (result.report.after.get(self.table.labels[self.minority]) or 0) / max(after)
-            if weighted:
-                own = classifier.getWeightCol() if classifier.isDefined("weightCol") else None
-                settings[classifier.weightCol] = f"{self.working}_weight"
-                weight = class_weights(train, label) * (F.col(quoted(own)) if own else 1)
-                train = train.withColumn(settings[classifier.weightCol], weight)
-            train = train.withColumn(settings[classifier.labelCol], self._place().cast("double"))
-            model = Pipeline(stages=[*preparation, classifier.copy(settings)]).fit(train)
-            seconds = time.perf_counter() - start
-
-            is_probability, minority = classifier.hasParam("probabilityCol"), self.order.index(self.minority)
-            vector = classifier.getOrDefault("probabilityCol" if is_probability else "rawPredictionCol")
-            predictions = model.transform(test).select(
-                (self._place() == minority).alias("actual"),
-                (F.col(quoted(classifier.getPredictionCol())) == minority).alias("predicted"),
-                vector_to_array(F.col(quoted(vector)))[minority].alias("score"),
-            )
-            return score(staging.keep(predictions), is_probability) | {"ratio": ratio, "seconds": seconds}
-
-    def _place(self) -> Column:
-        index = self.table.census.class_of(F.col(quoted(self.table.columns.label.name)))
-        return F.get(F.array(*(F.lit(self.order.index(label)) for label in self.table.classes)), index.cast("int"))
+def _described(stage: Any) -> str:
+    if isinstance(stage, HasArguments):
+        return repr(stage)
+    given = sorted(f"{param.name}={stage.getOrDefault(param)!r}" for param in stage.params if stage.isSet(param))
+    return f"{type(stage).__name__}({', '.join(given)})"

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
-import math
 from statistics import geometric_mean
 
-from pyspark.ml.evaluation import BinaryClassificationEvaluator, Evaluator
+import pandas as pd
+from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol
 from pyspark.ml.util import DefaultParamsReader, MLReadable, MLReader, MLWritable, MLWriter
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import BooleanType, IntegralType, StringType
 
 from spark_resample import limits
+from spark_resample.base.inputs import spark_frame
 from spark_resample.base.saving import MetadataWriter
 from spark_resample.errors import ResampleError
+from spark_resample.frames.platform.session import is_case_sensitive
+from spark_resample.frames.reading.census import is_labelled
+from spark_resample.frames.schema.columns import Names
 
-SCORES = ("f_measure", "g_mean", "roc_auc", "pr_auc", "brier")
+_DOMINANCE = 0.1
 
 
 class GMeanEvaluator(Evaluator, HasLabelCol, HasPredictionCol, MLWritable, MLReadable["GMeanEvaluator"]):
     """The geometric mean of the classes' recalls, for ``CrossValidator``. With two classes it is √(TPR·TNR).
+
+    Parameters
+    ----------
+    labelCol : str, default="label"
+        The column with the true class.
+    predictionCol : str, default="prediction"
+        The column with the predicted class.
 
     Examples
     --------
@@ -49,26 +61,63 @@ class GMeanEvaluator(Evaluator, HasLabelCol, HasPredictionCol, MLWritable, MLRea
         return DefaultParamsReader(cls)  # type: ignore[arg-type]
 
 
-def score(predictions: DataFrame, is_probability: bool) -> dict[str, float]:
-    """From the columns ``actual`` and ``predicted``, true for the minority, and the minority's ``score``."""
-    hits, misses, alarms, rows, brier = predictions.selectExpr(
-        "count_if(actual AND predicted)",
-        "count_if(actual AND NOT predicted)",
-        "count_if(NOT actual AND predicted)",
-        "count(*)",
-        "avg(pow(score - int(actual), 2))",
-    ).collect()[0]
-    positives, negatives = hits + misses, rows - hits - misses
-    if not positives or not negatives:
-        raise ResampleError("The model gave predictions for only one class of a fold. Does a stage drop rows?")
-    ranked = predictions.selectExpr("score rawPrediction", "double(actual) label")
-    # Bins keep the curve small; a fold with fewer distinct scores than this is exact.
-    evaluator = BinaryClassificationEvaluator(numBins=1_000_000)
-    values = (
-        2 * hits / (positives + hits + alarms),
-        math.sqrt(hits / positives * (1 - alarms / negatives)),
-        evaluator.setMetricName("areaUnderROC").evaluate(ranked),
-        evaluator.setMetricName("areaUnderPR").evaluate(ranked),
-        brier if is_probability else math.nan,
+def classification_report(
+    scored: DataFrame, *, label_col: str = "label", prediction_col: str = "prediction"
+) -> pd.DataFrame:
+    """Each class's scores against all the others, as imbalanced-learn's ``classification_report_imbalanced`` has them.
+
+    Parameters
+    ----------
+    scored : DataFrame
+        A model's output.
+    label_col : str, default="label"
+        The true class. Rows with a null there are left out.
+    prediction_col : str, default="prediction"
+        The predicted class, in the same terms. A null counts as a miss.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each class, with ``precision``, ``recall``, ``specificity``, ``f1``, ``g_mean``, ``iba`` (the index
+        of balanced accuracy, with α = 0.1) and ``support``. A ratio with nothing below the line is 0.
+
+    Examples
+    --------
+    >>> df = spark.createDataFrame([(0, 0.0), (0, 0.0), (1, 1.0), (1, 0.0)], ["label", "prediction"])
+    >>> classification_report(df)["recall"].to_dict()
+    {0: 1.0, 1: 0.5}
+    """
+    scored = spark_frame(scored)
+    names = Names(scored.schema, is_case_sensitive(scored.sparkSession))
+    label, prediction = names.find(label_col, "label_col"), names.find(prediction_col, "prediction_col")
+    if isinstance(label.type, StringType) != isinstance(prediction.type, StringType):
+        raise ResampleError(
+            f"The label {label} and the prediction {prediction} name classes differently. Give the indexed label as "
+            "label_col, or turn the prediction into text with IndexToString."
+        )
+    kind = "string" if isinstance(label.type, StringType) else "double"
+    pairs = scored.toDF(*(col.alias for col in names.columns)).where(is_labelled(label))
+    pairs = pairs.selectExpr(f"{kind}({label.alias}) actual", f"{kind}({prediction.alias}) predicted")
+    as_actual = "struct(actual label, 1 support, 0 calls, int(actual <=> predicted) hits)"
+    counted = pairs.selectExpr(f"inline(array({as_actual}, struct(predicted label, 0 support, 1 calls, 0 hits)))")
+    sums = counted.where("label IS NOT NULL").groupBy("label").agg(*map(F.sum, ("support", "calls", "hits")))
+    found = sums.head(limits.MAX_CLASSES + 1)
+    if not 0 < len(found) <= limits.MAX_CLASSES:
+        raise ResampleError(f"The report needs from 1 to {limits.MAX_CLASSES:,} classes in {label} and {prediction}.")
+    counts = pd.DataFrame(sorted(found), columns=["label", "support", "calls", "hits"]).set_index("label")
+    if isinstance(label.type, IntegralType | BooleanType) and not (counts.index % 1).any():
+        counts.index = counts.index.astype(bool if isinstance(label.type, BooleanType) else int)
+    support, calls, hits = (counts[name] for name in counts)
+    others = support.sum() - support
+    recall, specificity = (hits / support).fillna(0), ((others - calls + hits) / others).fillna(0)
+    return pd.DataFrame(
+        {
+            "precision": (hits / calls).fillna(0),
+            "recall": recall,
+            "specificity": specificity,
+            "f1": 2 * hits / (support + calls),
+            "g_mean": (recall * specificity) ** 0.5,
+            "iba": (1 + _DOMINANCE * (recall - specificity)) * recall * specificity,
+            "support": support,
+        }
     )
-    return dict(zip(SCORES, values, strict=True))

@@ -1,80 +1,94 @@
-"""Cross-validation folds: stratified and seeded, or the user's own."""
+"""The folds of a comparison: stratified and seeded, or the user's own."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from uuid import uuid4
+from typing import NamedTuple
 
-import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from spark_resample import limits
 from spark_resample.errors import ResampleError
-from spark_resample.frames.output.selection import find_cutoffs
 from spark_resample.frames.platform.session import is_case_sensitive, position_in
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.columns import Col, Names
+from spark_resample.kernels.scoring.tally import BLOCKS
+from spark_resample.ml.splits import refuse_too_few, with_parts
+
+BLOCK, _PART = "spark_resample_block", "spark_resample_part"
+
+
+class Fold(NamedTuple):
+    name: str
+    train: DataFrame
+    test: DataFrame  # with its `BLOCK`
 
 
 @dataclass(frozen=True)
 class Folds:
-    """The labelled rows. The fold is a working column, which no sampler or model sees."""
+    """The labelled rows. Their part is a working column, which no sampler or model sees."""
 
     rows: DataFrame
-    column: str
-    count: int
+    names: dict[int, str]  # of the parts that are held out
+    is_rolling: bool
+    description: str
 
     @classmethod
-    def of(cls, table: Table, n_folds: int, fold_col: str | None, minority: int, staging: Staging) -> Folds:
+    def of(cls, table: Table, n_folds: int, fold_col: str | None, rolling: bool, staging: Staging) -> Folds:
         given = None
         if fold_col is None:
-            rows, count = _stratified(table, n_folds), n_folds
+            if rolling:
+                raise ResampleError("rolling needs a fold_col with each row's period, such as its month.")
+            refuse_too_few(table, n_folds)
+            rows, names = with_parts(table, [1] * n_folds), {part: str(part + 1) for part in range(n_folds)}
+            description = f"{n_folds} stratified folds, with random_state {table.options.random_state}"
         else:
-            given = Names(
-                StructType([col.field for col in table.columns.all]), is_case_sensitive(table.run.spark)
-            ).find(fold_col, "fold_col")
-            rows, count = _numbered(table, given, minority)
-        kept, column = [col for col in table.columns.all if col != given], f"fold_{uuid4().hex}"
-        rows = staging.keep(rows.select(*(col.alias for col in kept), "fold"))
-        return cls(rows.toDF(*(col.name for col in kept), column), column, count)
+            schema = StructType([col.field for col in table.columns.all])
+            given = Names(schema, is_case_sensitive(table.run.spark)).find(fold_col, "fold_col")
+            rows, names = _numbered(table, given, rolling)
+            description = f"The rows with {given.name} = {', '.join(names.values())} are held out in turn"
+            description += ", after training on the earlier ones" * rolling
+        kept = [col for col in table.columns.all if col != given]
+        block = f"pmod({sql.draw_of('hash', table.salt('blocks'))}, {BLOCKS}) block"
+        rows = staging.keep(rows.where("cls IS NOT NULL").selectExpr(*(col.alias for col in kept), "part", block))
+        return cls(rows.toDF(*(col.name for col in kept), _PART, BLOCK), names, rolling, description)
 
-    def split(self, fold: int) -> tuple[DataFrame, DataFrame]:
-        """The training rows and the validation rows."""
-        is_held_out = F.col(self.column).eqNullSafe(fold)
-        return self.rows.where(~is_held_out).drop(self.column), self.rows.where(is_held_out).drop(self.column)
-
-
-def _stratified(table: Table, folds: int) -> DataFrame:
-    for label, count in zip(table.labels, table.counts, strict=True):
-        if count < folds:
-            raise ResampleError(f"Class {label!r} has {count} rows, too few for {folds} folds. Lower n_folds.")
-    rows, salt, ends = table.keyed(table.classes), table.salt("folds"), folds - 1
-    # One contest for each class and each boundary between two folds.
-    keys = rows.selectExpr("key", f"explode(sequence(cls * {ends}, cls * {ends} + {ends - 1})) contest")
-    sizes = np.repeat(table.counts, ends)
-    cutoffs = find_cutoffs(table, keys, sizes, sizes * (np.arange(len(sizes)) % ends + 1) // folds, salt)
-    cutoff = sql.by_number(dict(enumerate(cutoffs.tolist())), f"cls * {ends} + boundary")
-    passed = f"filter(sequence(0, {ends - 1}), boundary -> {sql.draw_of('key', salt)} > {cutoff})"
-    return rows.selectExpr("*", f"size({passed}) fold")
+    def __iter__(self) -> Iterator[Fold]:
+        for part, name in self.names.items():
+            is_trained_on = f"{_PART} IS NULL OR {_PART} {'<' if self.is_rolling else '!='} {part}"
+            yield Fold(
+                name,
+                self.rows.where(is_trained_on).drop(_PART, BLOCK),
+                self.rows.where(f"{_PART} = {part}").drop(_PART),
+            )
 
 
-def _numbered(table: Table, given: Col, minority: int) -> tuple[DataFrame, int]:
+def minority_of(table: Table) -> int:
+    """Of equally small classes, the last."""
+    return min(reversed(table.classes), key=table.counts.__getitem__)
+
+
+def _numbered(table: Table, given: Col, rolling: bool) -> tuple[DataFrame, dict[int, str]]:
     """A row whose fold is null is always trained on."""
     if given == table.columns.label:
         raise ResampleError(f"{given.name!r} is both fold_col and label_col. Give another fold column.")
     rows, name = table.rows.where("cls IS NOT NULL"), F.col(given.alias).cast("string")
-    found = rows.groupBy(name).agg(F.expr(f"count_if(cls = {minority})"), F.count("*")).head(limits.MAX_FOLDS + 2)
-    folds = sorted(row for row in found if row[0] is not None)
+    measures = F.expr(f"count_if(cls = {minority_of(table)})"), F.count("*"), F.min(given.alias if rolling else name)
+    found = rows.groupBy(name).agg(*measures).coalesce(1).head(limits.MAX_FOLDS + 2)
+    folds = sorted((row for row in found if row[0] is not None), key=lambda row: row[3])
     if not 0 < len(folds) <= limits.MAX_FOLDS or len(found) < 2:
+        remedy = "Use longer periods, such as months" if rolling else "For groups, make it with stratified_folds"
         raise ResampleError(
-            f"fold_col {given.name!r} must name from 2 to {limits.MAX_FOLDS} folds, or one beside nulls. "
-            "For groups, use a hash of the group modulo 5."
+            f"fold_col {given.name!r} must name from 2 to {limits.MAX_FOLDS} folds, or one beside nulls. {remedy}."
         )
-    for fold, rare, count in folds:
+    for fold, rare, count, _ in folds:
         if rare in (0, count):
             raise ResampleError(f"Fold {fold!r} of {given.name!r} has only one class. Merge it with another.")
-    return rows.withColumn("fold", position_in(F.array(*(F.lit(row[0]) for row in folds)), name)), len(folds)
+    first = int(rolling and len(folds) == len(found))  # the first period has nothing before it
+    rows = rows.withColumn("part", position_in(F.array(*(F.lit(row[0]) for row in folds)), name))
+    return rows, {part: row[0] for part, row in enumerate(folds) if part >= first}

@@ -26,6 +26,13 @@ from spark_resample.frames.schema.columns import ColumnRequest, quoted
 def class_weights(df: DataFrame, label_col: str = "label") -> Column:
     """Weights with which every class counts the same: scikit-learn's ``class_weight="balanced"``.
 
+    Parameters
+    ----------
+    df : DataFrame
+        The table whose classes are counted. The result is a column, for ``withColumn``.
+    label_col : str, default="label"
+        The class column.
+
     Examples
     --------
     >>> df = spark.range(100).selectExpr("int(id < 20) label")
@@ -37,9 +44,11 @@ def class_weights(df: DataFrame, label_col: str = "label") -> Column:
     return F.get(weights, table.census.class_of(F.col(quoted(table.columns.label.name))).cast("int"))
 
 
-def count_classes(df: DataFrame, label_col: str, random_state: int = 0) -> Table:
+def count_classes(
+    df: DataFrame, label_col: str, random_state: int = 0, id_col: str | Sequence[str] | None = None
+) -> Table:
     df = spark_frame(df)
-    options = TableOptions(ColumnRequest(label_col, uses_features=False), random_state=random_state)
+    options = TableOptions(ColumnRequest(label_col, id_col=id_col, uses_features=False), random_state=random_state)
     return open_table(df, options, Run.of(df.sparkSession, Staging("none"), "Classes"))
 
 
@@ -52,6 +61,8 @@ def correct_prior(
     ----------
     report : Report
         Of the run that made the training rows.
+    probability_col : str, default="probability"
+        The column with the model's probability vector.
     labels : list, optional
         The class of each position of the vector, such as a ``StringIndexerModel``'s labels. Not
         needed if the model was fitted on the labels themselves: whole numbers from 0, or false and true.
@@ -68,18 +79,26 @@ def correct_prior(
     if not isinstance(report, Report):
         raise ResampleError(
             f"correct_prior needs the class counts in a Report, not a {type(report).__name__}. Give the run's "
-            "result.report; for a fitted ResamplingPipeline, its sampler's plan() of the training rows."
+            "result.report. For a pipeline, fit ResamplingPipeline(correct_prior=True) instead."
         )
-    if any(step.groups for step in (report, *report.steps)):
-        raise ResampleError(
-            "With group_cols, each group's class shares change by another factor, so no one correction fits. "
-            "Set reweight=True on the sampler, and fit the model with those weights."
-        )
+    refuse_groups([report])
     factors = [F.lit(factor) for factor in _factors(report, labels)]
     scaled = F.zip_with(vector_to_array(F.col(quoted(probability_col))), F.array(*factors), lambda p, f: p * f)
     total = F.aggregate(scaled, F.lit(0.0), lambda so_far, p: so_far + p)
     misfit = F.raise_error(f"The probability vector doesn't have {len(factors)} classes. Give their order in labels.")
     return array_to_vector(F.when(total.isNull(), misfit).otherwise(F.transform(scaled, lambda p: p / total)))
+
+
+def has_groups(reports: Sequence[Report]) -> bool:
+    return any(step.groups for report in reports for step in (report, *report.steps))
+
+
+def refuse_groups(reports: Sequence[Report]) -> None:
+    if has_groups(reports):
+        raise ResampleError(
+            "With group_cols, each group's class shares change by another factor, so no one correction fits. "
+            "Set reweight=True on the sampler, and fit the model with those weights."
+        )
 
 
 def _factors(report: Report, labels: Any) -> list[float]:

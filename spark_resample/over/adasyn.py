@@ -25,8 +25,6 @@ class ADASYN(Interpolator):
     n_neighbors : int, default=5
         How many nearest rows are counted, and how many of its own class a seed can head for.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     He, Bai, Garcia and Li, "ADASYN: Adaptive Synthetic Sampling Approach for Imbalanced Learning", 2008.

@@ -39,7 +39,8 @@ class OverSampler(ReachesCounts, MakesRows):
     sampling_strategy: Argument[str | float | Mapping[Any, int] | Callable[[dict[Any, int]], Mapping[Any, int]]] = (
         Argument(
             check.counts_strategy(barred="majority"),
-            "The classes to grow, a minority/majority ratio, or final counts by class.",
+            "The target. With auto, every class grows to the size of the largest. It can also be minority, not "
+            "minority, not majority or all; a minority/majority ratio such as 0.5; or a dict of final counts by class.",
             default="auto",
         )
     )

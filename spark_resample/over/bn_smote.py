@@ -43,8 +43,6 @@ class BNSMOTE(Interpolator):
         This many nearest rows of F of each row of B make up H, between which the new rows lie.
         None is the paper's half of the minority up to 2,000 minority rows, and less beyond.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Yang, Zhou, Jiang, Zhang and Zhang, "BN-SMOTE".

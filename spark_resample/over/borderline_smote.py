@@ -26,8 +26,6 @@ class BorderlineSMOTE(Interpolator):
     kind : {"borderline-1", "borderline-2"}, default="borderline-1"
         Head for rows of the seed's class; or for rows of any class, but at most half way.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Han, Wang and Mao, "Borderline-SMOTE: A New Over-Sampling Method in Imbalanced Data Sets Learning", 2005.

@@ -40,8 +40,6 @@ class KMeansSMOTE(Interpolator):
         A cluster's sparsity is its mean minority distance to this power, over its minority rows. "auto" grows with
         those rows, as in imbalanced-learn.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Douzas, Bacao and Last, "Improving Imbalanced Learning Through a Heuristic Oversampling Method Based on K-means and

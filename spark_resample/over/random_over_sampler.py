@@ -40,8 +40,6 @@ class RandomOverSampler(OverSampler, UsesFeatures):
         How much Gaussian noise the copies' numeric features get; 1 is the bandwidth of ROSE. With None they are
         exact copies, no feature is read, and the arguments about features have no effect.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Menardi and Torelli, "Training and Assessing Classification Rules with Imbalanced Data", 2014.

@@ -21,8 +21,6 @@ class SMOTE(Interpolator):
     k_neighbors : int, default=5
         A new row heads for one of this many nearest rows of its seed's class.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Chawla, Bowyer, Hall and Kegelmeyer, "SMOTE: Synthetic Minority Over-sampling Technique", 2002.

@@ -33,8 +33,6 @@ class SMOTEN(Synthesizer):
     k_neighbors : int, default=5
         A new row takes the commonest values among this many nearest rows of its seed's class.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Chawla, Bowyer, Hall and Kegelmeyer, "SMOTE: Synthetic Minority Over-sampling Technique", 2002.

@@ -37,8 +37,6 @@ class SVMSMOTE(Interpolator):
     out_step : float, default=0.5
         How far a safe seed's new rows go away from its neighbour, as a share of the way to it.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Nguyen, Cooper and Kamei, "Borderline Over-sampling for Imbalanced Data Classification", 2011.

@@ -5,7 +5,17 @@ from importlib.util import find_spec
 if find_spec("matplotlib") is None:
     raise ImportError("Pictures need matplotlib. Install this package with its [plot] extra.")
 
-from spark_resample.plots.charts import class_counts, comparison, convergence, rounds, sampling_rates
+from spark_resample.plots.charts import class_counts, convergence, rounds
+from spark_resample.plots.comparisons import calibration, comparison, precision_recall, sampling_rates
 from spark_resample.plots.rows import projection
 
-__all__ = ["class_counts", "comparison", "convergence", "projection", "rounds", "sampling_rates"]
+__all__ = [
+    "calibration",
+    "class_counts",
+    "comparison",
+    "convergence",
+    "precision_recall",
+    "projection",
+    "rounds",
+    "sampling_rates",
+]

@@ -1,12 +1,8 @@
-"""Pictures of reports and of comparison tables."""
-
-from itertools import cycle
+"""Pictures of reports and of ensembles."""
 
 import numpy as np
-import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator
 from pyspark.sql import DataFrame
 
 from spark_resample.base.report import Report
@@ -14,16 +10,7 @@ from spark_resample.ensemble.model import EnsembleModel
 from spark_resample.errors import ResampleError
 from spark_resample.plots.style import COLORS, GREY, picture, plain
 
-_TITLES = {
-    "f_measure": "F-measure",
-    "g_mean": "G-mean",
-    "roc_auc": "ROC AUC",
-    "pr_auc": "PR AUC",
-    "brier": "Brier (lower is better)",
-}
 _CLASSES_SHOWN = 20
-_SAME_RATIO = 1.01  # whole rows make samplers miss one target by slightly different amounts
-_LOG_SPAN = 20  # past this, the smaller ratios would crowd on a linear axis
 
 
 def class_counts(report: Report) -> Figure:
@@ -39,60 +26,6 @@ def class_counts(report: Report) -> Figure:
     axes.spines["bottom"].set_visible(False)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
-
-
-def comparison(table: pd.DataFrame) -> Figure:
-    """Each score of `compare`'s table, with its standard deviation over the folds. The baselines are grey."""
-    scores = [name for name in _TITLES if table[name].notna().any()]
-    figure, panels = picture(2 + 1.9 * len(scores), 1 + 0.36 * len(table), len(scores), sharey=True)
-    colors, places = np.where(table["sampler"].isna(), GREY, COLORS[0]), np.arange(len(table))
-    for axes, name in zip(panels, scores, strict=True):
-        spread = table[f"{name}_std"].fillna(0)
-        axes.hlines(places, table[name] - spread, table[name] + spread, colors=colors)
-        axes.scatter(table[name], places, c=colors, zorder=3)
-        axes.axvline(table[name].iloc[0], color=GREY, linestyle=":", linewidth=1)
-        axes.set_title(_TITLES[name], fontsize=10)
-        axes.xaxis.set_major_locator(MaxNLocator(3))
-    panels[0].set_yticks(places, [plain(name) for name in table.index])
-    panels[0].set_ylim(len(table) - 0.5, -0.5)
-    return figure
-
-
-def sampling_rates(table: pd.DataFrame, score: str = "g_mean") -> Figure:
-    """A score against the class ratio, from a `compare` of the same samplers at several rates."""
-    if score not in _TITLES:
-        raise ResampleError(f"score must be one of {', '.join(map(repr, _TITLES))}, not {score!r}.")
-    figure, (axes,) = picture(7, 3.8)
-    table = table.assign(ratio=_merged(table["ratio"].astype(float)))
-    for (name, rows), color in zip(table.sort_values("ratio").groupby("sampler"), cycle(COLORS), strict=False):
-        spread = rows[f"{score}_std"].fillna(0)
-        axes.errorbar(rows["ratio"], rows[score], spread, marker="o", capsize=3, color=color, label=plain(name))
-    for (name, value), dashes in zip(table[table["sampler"].isna()][score].items(), (":", "--"), strict=False):
-        axes.axhline(value, color=GREY, linestyle=dashes, label=plain(name))
-    _scale_ratios(axes, table["ratio"].dropna())
-    axes.set(xlabel="minority rows for each majority row, after resampling", ylabel=_TITLES[score])
-    figure.legend(loc="outside right upper", frameon=False)
-    return figure
-
-
-def _merged(ratios: pd.Series) -> pd.Series:
-    """Each ratio, or the largest of those that are all but equal to it."""
-    places, place = {}, np.inf
-    for ratio in sorted(ratios.dropna(), reverse=True):
-        place = places[ratio] = place if ratio * _SAME_RATIO >= place else ratio
-    return ratios.map(places)
-
-
-def _scale_ratios(axes: Axes, ratios: pd.Series) -> None:
-    """From zero, or by powers of ten. Fitted to the data, the axis would blow up the least difference."""
-    low, high = ratios.min(), ratios.max()
-    if low > 0 and high > _LOG_SPAN * low:
-        axes.set(xscale="log", xlim=(low / 1.4, high * 1.4))
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    else:
-        axes.set_xlim(0, 1.05 * (max(high, min(2 * high, 1)) if high > 0 else 1))
 
 
 def convergence(report: Report) -> Figure:

@@ -11,7 +11,8 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from spark_resample.base.report import Report, Result
-from spark_resample.plots.charts import class_counts, comparison, convergence, sampling_rates
+from spark_resample.plots.charts import class_counts, convergence
+from spark_resample.plots.comparisons import calibration, comparison, has_curve, precision_recall, sampling_rates
 from spark_resample.plots.features import closeness, distributions
 from spark_resample.plots.inputs import emit_of
 from spark_resample.plots.likeness import Likeness, likenesses
@@ -23,6 +24,7 @@ _LISTED_FEATURES = 200
 _STYLE = (
     "body{font:15px/1.45 system-ui,sans-serif;max-width:72em;margin:2em auto;padding:0 1em}"
     "img{display:block;max-width:100%;margin:1.5em 0}table{border-collapse:collapse}"
+    "dt{float:left;width:5em;color:#666}dd{margin-left:5em}"
     ".dataframe td,.dataframe th{padding:3px 8px;text-align:right;border-bottom:1px solid #ddd}"
 )
 
@@ -69,11 +71,24 @@ def _real_and_new(likeness: Likeness) -> str:
 
 
 def comparison_page(table: pd.DataFrame) -> str:
-    pictures = {"Scores by sampler": comparison(table)}
-    if table["sampler"].dropna().duplicated().any():
+    pictures = {"Scores by candidate": comparison(table)}
+    for kind, draw in (("precision-recall", precision_recall), ("calibration", calibration)):
+        if has_curve(table, kind):
+            pictures[f"The {kind} curves"] = draw(table)
+    if table.dropna(subset="ratio")["sampler"].duplicated().any():
         pictures["G-mean by sampling rate"] = sampling_rates(table)
-    listed = table.drop(columns="sampler").rename_axis(None).to_html(float_format="{:.3f}".format, na_rep="", border=0)
-    return _page("Comparison", f"<h3>Comparison</h3>{listed}{_images(pictures)}")
+    about = "".join(f"<dt>{escape(k)}</dt><dd>{escape(str(v))}</dd>" for k, v in getattr(table, "about", {}).items())
+    means = table[[name for name in table if name != "sampler" and not name.endswith("_std")]].rename_axis(None)
+    parts = [f"<h3>Comparison</h3><p><b>{escape(getattr(table, 'verdict', ''))}</b></p><dl>{about}</dl>"]
+    parts += [_table(means.T), _images(pictures)]
+    for name, title in (("intervals", "95% intervals, and differences from the plain model"), ("folds", "Each fold")):
+        if len(rows := getattr(table, name, ())):
+            parts.append(f"<details><summary>{title}</summary>{_table(rows, index=False)}</details>")
+    return _page("Comparison", "".join(parts))
+
+
+def _table(rows: pd.DataFrame, index: bool = True) -> str:
+    return rows.to_html(float_format="{:.4f}".format, na_rep="", border=0, index=index)
 
 
 def _images(pictures: Mapping[str, Any]) -> str:

@@ -56,8 +56,6 @@ class ACOSampling(Selector):
     max_rows_per_colony : int, default=2000
         A larger table is dealt into blocks of this size, with a colony for each.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Yu, Ni and Zhao, "ACOSampling: An Ant Colony Optimization-based Undersampling Method for

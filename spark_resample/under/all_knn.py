@@ -24,8 +24,6 @@ class AllKNN(EditsInRounds):
     allow_minority : bool, default=False
         Whether to go on after a round that leaves a class smaller than the minority.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Tomek, "An Experiment with the Edited Nearest-Neighbor Rule", 1976.

@@ -30,7 +30,8 @@ class UnderSampler(ReachesCounts):
     sampling_strategy: Argument[str | float | Mapping[Any, int] | Callable[[dict[Any, int]], Mapping[Any, int]]] = (
         Argument(
             check.counts_strategy(barred="minority"),
-            "The classes to cut, a minority/majority ratio, or final counts by class.",
+            "The target. With auto, every class is cut to the size of the smallest. It can also be majority, not "
+            "minority, not majority or all; a minority/majority ratio such as 0.5; or a dict of final counts by class.",
             default="auto",
         )
     )
@@ -88,7 +89,10 @@ class Cleaner(ScalesFeatures):
     """One that removes the rows that break a rule, however many they are."""
 
     sampling_strategy: Argument[str | Sequence[Any]] = Argument(
-        check.classes_strategy, "The classes to clean, by name or as a list.", default="auto"
+        check.classes_strategy,
+        "The classes that may lose rows. With auto, that is all but the smallest. It can also be minority, "
+        "majority, not minority, not majority or all, or a list of classes.",
+        default="auto",
     )
 
     _only_groups: Ints | None = None  # their hashes, for a sampler that cleans up after itself

@@ -35,8 +35,6 @@ class ClusterCentroids(Selector, MeasuresDistances, MakesRows):
         "hard" keeps each cluster's most central row. "soft" gives a new row in its place, with the cluster's means as
         its numeric features. "auto" is "soft", unless a feature is a sparse vector of over 10,000 slots.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     Examples
     --------
     >>> df = spark.createDataFrame([(0.0, 0), (1.0, 0), (8.0, 0), (9.0, 0), (4.0, 1), (5.0, 1)], ["x", "label"])

@@ -40,8 +40,6 @@ class CondensedNearestNeighbour(Cleaner, UsesNeighbors):
     n_seeds_S : int, default=1
         How many random majority rows start the kept set.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Hart, "The Condensed Nearest Neighbor Rule", 1968.

@@ -27,8 +27,6 @@ class EditedNearestNeighbours(Cleaner, UsesNeighbors):
     kind_sel : {"all", "mode"}, default="all"
         A row stays if all of them are of its class; or unless most are of another.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Wilson, "Asymptotic Properties of Nearest Neighbor Rules Using Edited Data", 1972.

@@ -35,8 +35,6 @@ class InstanceHardnessThreshold(Selector):
     cv : int, default=5
         The number of folds, and so of models.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Smith, Martinez and Giraud-Carrier, "An Instance Level Analysis of Data Complexity", 2014.

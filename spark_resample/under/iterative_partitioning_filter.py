@@ -67,8 +67,6 @@ class IterativePartitioningFilter(Cleaner, Partitions):
     estimator : scikit-learn classifier or None, default=None
         None is a tree that splits by entropy and has at least two rows in a leaf, in the place of C4.5.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Khoshgoftaar and Rebours, "Improving Software Quality Prediction by Noise Filtering Techniques", 2007.

@@ -39,8 +39,6 @@ class NearMiss(Selector, UsesNeighbors):
     n_neighbors_ver3 : int, default=3
         How many rows each minority row puts on the shortlist.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Mani and Zhang, "kNN Approach to Unbalanced Data Distributions: A Case Study Involving Information Extraction",

@@ -30,8 +30,6 @@ class NeighbourhoodCleaningRule(Cleaner, UsesNeighbors):
     threshold_cleaning : float, default=0.5
         Only classes larger than this many times the minority lose rows for outvoting a minority row.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Laurikkala, "Improving Identification of Difficult Small Classes by Balancing Class Distribution", 2001.

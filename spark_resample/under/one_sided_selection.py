@@ -37,8 +37,6 @@ class OneSidedSelection(Cleaner, UsesNeighbors):
     n_seeds_S : int, default=1
         How many random majority rows start the kept set. More of them remove more.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Kubat and Matwin, "Addressing the Curse of Imbalanced Training Sets: One-Sided Selection", 1997.

@@ -32,8 +32,6 @@ class RandomUnderSampler(UnderSampler, MakesRows):
     replacement : bool, default=False
         Whether a row can be drawn again. Its repeats then count as new rows.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     Examples
     --------
     >>> df = spark.range(100).selectExpr("double(id * id) x", "int(id < 30 AND id % 3 > 0) label")

@@ -27,8 +27,6 @@ class RepeatedEditedNearestNeighbours(EditsInRounds):
     max_iter : int, default=100
         The most rounds.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Tomek, "An Experiment with the Edited Nearest-Neighbor Rule", 1976.

@@ -35,8 +35,6 @@ class SBC(Selector, MeasuresDistances):
     n_clusters : int, default=8
         The clusters that the whole table is divided into.
 
-    The other arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Yen and Lee, "Cluster-based Under-sampling Approaches for Imbalanced Data Distributions", 2009.

@@ -24,8 +24,6 @@ from spark_resample.under.base import Cleaner
 class TomekLinks(Cleaner, UsesNeighbors):
     """Remove the majority end of each pair of unlike rows that are each other's nearest neighbour.
 
-    Its arguments are common to the samplers: see docs/arguments.md.
-
     References
     ----------
     Tomek, "Two Modifications of CNN", 1976.

@@ -202,7 +202,8 @@ def test_compare(command, tmp_path):
     flags = ["--methods", "smote", "--ratios", "0.5,1", "--categorical-cols", "shop", "--fold-col", "part"]
     said = command("compare", tmp_path / "in.csv", *flags, "--report", tmp_path / "c.html").out
     assert all(re.search(rf"{name} +0\.\d+ ± ", said) for name in ("no resampling", "class weights", "smote 0.5"))
-    assert (tmp_path / "c.html").read_text().count("<img") == 2
+    page = (tmp_path / "c.html").read_text()
+    assert page.count("<img") == 4 and "in.csv: 340 rows" in page and "the plain model" in said.splitlines()[-1]
 
 
 @pytest.mark.slow

@@ -39,3 +39,9 @@ def test_different_ratios_stay_apart_and_inside(ratios):
 @pytest.mark.parametrize("ratios", [[], [0.0], [0.0, 1.0], [1.0]])
 def test_the_axis_shows_no_negative_ratio(ratios):
     assert drawn(A=ratios)[0].get_xlim() == (0, 1.05)
+
+
+def test_a_tiny_gap_in_a_score_looks_tiny():
+    table = pd.DataFrame({"roc_auc": [0.9700, 0.9702], "roc_auc_std": np.nan, "sampler": [None, "SMOTE"]})
+    low, high = plots.comparison(table).axes[0].get_xlim()
+    assert low < 0.97 < high and 0.0002 / (high - low) < 0.01

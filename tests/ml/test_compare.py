@@ -1,60 +1,174 @@
+import json
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
-from pyspark.ml import Pipeline, PipelineModel
+from imblearn.metrics import geometric_mean_score
+from pyspark.ml import Pipeline
 from pyspark.ml.classification import DecisionTreeClassifier, FMClassifier, LinearSVC, LogisticRegression, NaiveBayes
-from pyspark.ml.feature import VectorAssembler
-from pyspark.ml.functions import array_to_vector, vector_to_array
-from pyspark.ml.linalg import Vectors
+from pyspark.ml.feature import StandardScaler, StringIndexer, VectorAssembler
+from pyspark.ml.functions import vector_to_array
 from pyspark.sql import functions as F
 from sklearn import metrics
-from sklearn.utils import compute_sample_weight
 
 from spark_resample import (
     SMOTE,
+    BalancedBaggingClassifier,
+    Comparison,
     GMeanEvaluator,
     RandomOverSampler,
     RandomUnderSampler,
-    Report,
     ResampleError,
     ResampleWarning,
+    ResamplingPipeline,
     class_weights,
     compare,
-    correct_prior,
 )
 from spark_resample.frames.platform.staging import Staging
-from spark_resample.ml.evaluation import score
+from spark_resample.kernels.scoring.tally import SCORES
+from spark_resample.ml.candidates import Candidate, candidates_of, check_columns
 from spark_resample.ml.folds import Folds
 from spark_resample.ml.priors import count_classes
+from spark_resample.ml.tallies import tally_of
+from spark_resample.plots.page import comparison_page
 from tests.helpers import blobs, frame, from_pandas
 
 
-@pytest.mark.portable
-def test_the_scores_are_scikit_learns(spark, table):
-    rng = np.random.default_rng(0)
-    y = rng.random(500) < 0.2
-    p = np.append((0.7 * rng.random(499) + 0.25 * y[:499]).round(2), 1.0)
-    y[-1] = True
-    found = score(from_pandas(spark, pd.DataFrame({"actual": y, "predicted": p > 0.5, "score": p})), True)
+def scikit_learns(y, p, predicted, corrected, top_k=100, max_fpr=0.01):
     precision, recall, _ = metrics.precision_recall_curve(y, p)
-    g_mean = np.sqrt(metrics.recall_score(y, p > 0.5, average=None).prod())
-    areas = metrics.roc_auc_score(y, p), metrics.auc(recall, precision)
-    assert list(found.values()) == pytest.approx(
-        [metrics.f1_score(y, p > 0.5), g_mean, *areas, metrics.brier_score_loss(y, p)]
+    precision[-1] = precision[-2]  # Spark's curve starts at the first threshold's precision
+    fpr, tpr, _ = metrics.roc_curve(y, p, drop_intermediate=False)
+    line = np.sort(p)[-top_k]
+    return {
+        "f_measure": metrics.f1_score(y, predicted),
+        "g_mean": geometric_mean_score(y, predicted),
+        "roc_auc": metrics.roc_auc_score(y, p),
+        "pr_auc": metrics.auc(recall, precision),
+        "brier": metrics.brier_score_loss(y, p),
+        "average_precision": metrics.average_precision_score(y, p),
+        "precision": metrics.precision_score(y, predicted, zero_division=0),
+        "recall": metrics.recall_score(y, predicted),
+        "recall_at_fpr": tpr[fpr <= max_fpr].max(),
+        "precision_at_k": (y[p > line].sum() + y[p == line].mean() * (top_k - (p > line).sum())) / top_k,
+        "brier_corrected": metrics.brier_score_loss(y, corrected),
+    }
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(("rows", "digits", "error"), [(500, 2, 1e-9), (250_000, 12, 1e-3)], ids=["ties", "binned"])
+def test_the_scores_are_scikit_learns(spark, table, rows, digits, error):
+    rng = np.random.default_rng(0)
+    y = rng.random(rows) < 0.1
+    p = (1 / (1 + np.exp(3 - rng.normal(size=rows) - 2 * y))).round(digits)
+    given = {"actual": y, "predicted": p > 0.3, "score": p, "probability": p, "corrected": p / 2}
+    predictions = from_pandas(spark, pd.DataFrame(given).assign(block=np.arange(rows) % 2))
+    tally = tally_of(predictions, rows, Staging("none"))
+    expected = scikit_learns(y, p, p > 0.3, p / 2)
+    assert dict(zip(SCORES, tally.scores(0.01, 100), strict=True)) == pytest.approx(expected, abs=error)
+    assert len(tally.rows) < 25_000
+    labels = predictions.selectExpr("int(actual) label", "double(predicted) prediction")
+    assert GMeanEvaluator().evaluate(labels) == pytest.approx(expected["g_mean"])
+
+
+@pytest.mark.portable
+def test_it_compares_the_pipeline_that_will_ship(spark, table):
+    """Each candidate is fitted again by hand, and scored by scikit-learn."""
+    fits = []
+
+    class Scaler(StandardScaler):
+        def _fit(self, rows):
+            fits.append(rows.count())
+            return StandardScaler(inputCol="raw", outputCol="features").fit(rows)
+
+    df = table.withColumns({"later": F.expr("nullif(id % 2, 0)"), "kind": F.expr("if(label = 1, 'bad', 'ok')")})
+    df = df.withColumnRenamed("label", "source")  # a sampler before the assembler would search it
+    before = [StringIndexer(inputCol="kind", outputCol="y"), VectorAssembler(inputCols=["f0", "f1"], outputCol="raw")]
+    before.append(Scaler(inputCol="raw", outputCol="features"))
+    classifier, ensemble = LogisticRegression(labelCol="y", maxIter=5), BalancedBaggingClassifier(n_estimators=2)
+    smote, under = SMOTE(label_col="y", id_col="id"), RandomUnderSampler(label_col="kind", id_col="id")
+    cost = {"cost": lambda rows: -rows.where("actual AND NOT predicted").agg(F.sum("id")).head()[0] or 0}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", ResampleWarning)
+        pipeline = ResamplingPipeline(stages=[*before, smote, classifier])
+        found = compare(df, {"under": under, "bagging": ensemble}, pipeline, fold_col="later", top_k=20, metrics=cost)
+    assert list(found.index) == ["no resampling", "class weights", "pipeline", "under", "bagging", "tuned threshold"]
+    assert fits == [300] and found.ratio["pipeline"] == 1
+
+    train, test = df.where("later IS NULL").drop("later"), df.where("later = 1")
+    train = train.withColumn("w", class_weights(train, "kind"))
+    by_hand = {
+        "no resampling": ([classifier], 1),
+        "class weights": ([classifier.copy({classifier.weightCol: "w"})], 1 / 9),
+        "pipeline": ([smote, classifier], 1 / 9),
+        "under": ([under, classifier], 1 / 9),
+        "bagging": ([ensemble.copy({ensemble.labelCol: "y"})], None),
+    }
+
+    def scored(model, rows):
+        picked = model.transform(rows).select("id", "y", "prediction", vector_to_array(F.col("probability"))[1])
+        return np.array(picked.collect()).T
+
+    for name, (stages, odds) in by_hand.items():
+        ids, y, predicted, p = scored(model := ResamplingPipeline(stages=before + stages).fit(train), test)
+        expected = scikit_learns(y, p, predicted, p * odds / (p * odds + 1 - p) if odds else p, top_k=20)
+        expected |= {"cost": -ids[(y == 1) & (predicted == 0)].sum()} | ({} if odds else {"brier_corrected": np.nan})
+        assert found.loc[name, list(expected)].to_dict() == pytest.approx(expected, abs=1e-6, nan_ok=True), name
+        if name == "no resampling":
+            _, known, _, trained = scored(model, train)
+            threshold = max(trained, key=lambda own: metrics.f1_score(known, trained >= own))
+            assert found.f_measure["tuned threshold"] == pytest.approx(metrics.f1_score(y, p >= threshold))
+    intervals = found.intervals.set_index(["name", "score"])
+    assert intervals.low["under", "roc_auc"] < found.roc_auc["under"] < intervals.high["under", "roc_auc"]
+    assert (
+        found.verdict.startswith("Nothing beats the plain model in average_precision") and found.best == "no resampling"
     )
-    predictions = from_pandas(spark, pd.DataFrame({"label": y * 1, "prediction": (p > 0.5) * 1.0}))
-    assert GMeanEvaluator().evaluate(predictions) == pytest.approx(g_mean)
+    assert "SMOTE(label_col='y'" in found.about["model"] and "60 have kind = bad" in found.about["data"]
+    again = Comparison.from_report(json.loads(json.dumps(found.to_report())))
+    pd.testing.assert_frame_equal(pd.DataFrame(again), pd.DataFrame(found), atol=1e-9)
+    page = comparison_page(again)
+    assert page.count("<img") == 3 and all(
+        text in page for text in ("Nothing beats", "later = 1", "LogisticRegression")
+    )
 
 
-def test_folds_are_stratified_and_seeded(table):
-    def held_out(df, seed):
-        folds = Folds.of(count_classes(df, "label", seed), 4, None, 1, Staging("none"))
-        return dict(folds.rows.select("id", folds.column).collect())
+def test_a_sampler_that_searches_more_than_the_model_uses_is_warned_of(table, assembler):
+    model = Pipeline(stages=[assembler, NaiveBayes(modelType="gaussian")])
+    with pytest.warns(ResampleWarning, match="SMOTE searches 'id', which the model doesn't use"):
+        check_columns(table, candidates_of(Candidate.of(model), [SMOTE()]), "label")
 
-    folds = held_out(table, 0)
-    assert np.bincount([folds[i] for i in range(540, 600)]).tolist() == [15] * 4
-    assert np.bincount(list(folds.values())).tolist() == [150] * 4
-    assert folds == held_out(table.repartition(3), 0) != held_out(table, 1)
+
+@pytest.mark.thorough
+def test_a_candidate_that_is_truly_better_wins(spark, table, assembler):
+    x = np.random.default_rng(0).normal(size=(1500, 2))
+    df = assembler.transform(frame(spark, x, np.int64((x**2).sum(axis=1) < 0.2)))  # no line parts them
+    found = compare(df, [BalancedBaggingClassifier(n_estimators=2)], LogisticRegression(maxIter=2), n_folds=2)
+    assert found.best == "BalancedBaggingClassifier" and "beats the plain model in average_precision" in found.verdict
+    by_fold = found.folds.groupby("name", sort=False).roc_auc.agg(["mean", "std", "size"])
+    assert (by_fold["size"] == 2).all() and np.allclose(by_fold[["mean", "std"]], found[["roc_auc", "roc_auc_std"]])
+
+
+@pytest.mark.thorough
+def test_a_pipeline_that_corrects_its_prior_is_scored_so(table, assembler):
+    stages = [assembler, RandomUnderSampler(id_col="id"), LogisticRegression(maxIter=5)]
+    df = table.withColumn("later", F.expr("nullif(id % 2, 0)"))
+    plain, shipped = (
+        compare(df, [], ResamplingPipeline(stages=stages, correct_prior=own), fold_col="later").loc["pipeline"]
+        for own in (False, True)
+    )
+    assert shipped.brier == pytest.approx(plain.brier_corrected) and shipped.recall < plain.recall
+
+
+def test_folds_are_stratified_or_roll_forward(table):
+    def held_out(df, *arguments):
+        folds = Folds.of(count_classes(df, "label"), *arguments, Staging("none"))
+        return {fold.name: [{row.id for row in rows.collect()} for rows in fold[1:]] for fold in folds}
+
+    for train, test in held_out(table, 3, None, False).values():
+        assert (len(test), len(test - set(range(540)))) == (200, 20) and train == set(range(600)) - test
+    ids = {period: {n for n in range(600) if 9 + n % 3 == period} for period in (9, 10, 11)}  # as text, 9 is last
+    rolled = held_out(table.withColumn("month", F.expr("9 + id % 3")), 5, "month", True)
+    assert rolled == {"10": [ids[9], ids[10]], "11": [ids[9] | ids[10], ids[11]]}
 
 
 @pytest.mark.slow
@@ -65,7 +179,7 @@ def test_labels_of_pure_noise_give_an_auc_of_one_half(spark):
         stages=[VectorAssembler(inputCols=df.columns[1:-1], outputCol="features"), DecisionTreeClassifier(maxDepth=14)]
     )
     found = compare(df, [SMOTE(id_col="id"), RandomOverSampler()], model, n_folds=2)
-    assert found.index.tolist() == ["no resampling", "class weights", "SMOTE", "RandomOverSampler"]
+    assert found.index.tolist() == ["no resampling", "class weights", "SMOTE", "RandomOverSampler", "tuned threshold"]
     assert (found.roc_auc - 0.5).abs().max() < 0.05 and (found.roc_auc_std > 0).all()
 
 
@@ -101,7 +215,7 @@ def test_thresholds_keep_their_meaning_when_class_0_is_the_rare_one(table, assem
 def test_a_classifier_that_ignores_weights_has_no_such_baseline(table, assembler):
     with pytest.warns(ResampleWarning, match="takes no weights"):
         found = compare(assembler.transform(table), [], FMClassifier(maxIter=2), n_folds=2)
-    assert found.roc_auc.isna().tolist() == [False, True]
+    assert found.roc_auc.isna().tolist() == [False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -110,6 +224,9 @@ def test_a_classifier_that_ignores_weights_has_no_such_baseline(table, assembler
         ({"n_folds": 1}, "n_folds must be"),
         ({"n_folds": 61}, "60 rows, too few for 61 folds"),
         ({"fold_col": "id"}, "from 2 to 100 folds"),
+        ({"rolling": True}, "rolling needs a fold_col"),
+        ({"score": "accuracy"}, "score must be one of"),
+        ({"metrics": {"recall": len}}, "names that the result doesn't have"),
         ({"estimator": "tree"}, "must be a pyspark.ml classifier"),
         ({"samplers": [SMOTE(), SMOTE(label_col="id")]}, "Give them all the same"),
     ],
@@ -124,44 +241,4 @@ def test_a_sampler_that_fails_on_a_fold_costs_only_its_own_scores(spark, assembl
     df = assembler.transform(frame(spark, *blobs([40, 3], gap=5)))
     with pytest.warns(ResampleWarning, match="SMOTE has no scores.*fold 2 of 2: Class 1 has 1 row"):
         found = compare(df, pd.Series([SMOTE(sampling_rate=1)]), NaiveBayes(modelType="gaussian"), n_folds=2)
-    assert found.roc_auc.notna().to_dict() == {"no resampling": True, "class weights": True, "SMOTE": False}
-
-
-def test_class_weights_are_scikit_learns(spark):
-    labels = ["a"] * 6 + ["b"] * 3 + ["c"]
-    df = from_pandas(spark, pd.DataFrame({"the.label": [*labels, None]}))
-    found = [row[0] for row in df.select(class_weights(df, "the.label")).collect()]
-    assert found[:-1] == pytest.approx(compute_sample_weight("balanced", labels)) and found[-1] is None
-
-
-def test_the_correction_restores_the_true_rate(spark, assembler):
-    df = assembler.transform(frame(spark, *blobs([19_000, 1000])))
-    with RandomUnderSampler(id_col="id").run(df) as result:
-        scored = LogisticRegression().fit(result.data).transform(df)
-    means = (F.avg(vector_to_array(p)[1]) for p in (F.col("probability"), correct_prior(result.report)))
-    raw, corrected = scored.select(*means).head()
-    assert raw > 0.25 and corrected == pytest.approx(0.05, rel=0.1)
-
-
-@pytest.mark.parametrize("labels", [None, np.arange(3), ["0", "unseen", "2"]])
-def test_the_correction_when_a_class_number_is_unused(spark, labels):
-    report = Report("SMOTE", {}, {0: 90, 2: 10}, {0: 90, 2: 90})
-    scored = spark.range(1).select(array_to_vector(F.array(*map(F.lit, (0.25, 1e-9, 0.75)))).alias("probability"))
-    assert list(scored.select(correct_prior(report, labels=labels)).head()[0]) == pytest.approx([0.75, 0, 0.25])
-
-
-def test_the_correction_says_what_it_needs(spark):
-    with pytest.raises(ResampleError, match=r"not a PipelineModel\. Give the run's result\.report"):
-        correct_prior(PipelineModel([]))
-    with pytest.raises(ResampleError, match="labels lacks the class 'fraud'"):
-        correct_prior(Report("SMOTE", {}, {"fraud": 1, "ok": 9}, {"fraud": 9, "ok": 9}), labels=["ok", "frod"])
-
-
-def test_the_correction_follows_the_order_of_text_labels(spark):
-    report = Report("SMOTE", {}, {"fraud": 10, "ok": 90}, {"fraud": 90, "ok": 90})
-    with pytest.raises(ResampleError, match="give labels"):
-        correct_prior(report)
-    scored = spark.createDataFrame([(Vectors.dense(0.25, 0.75),)], ["p"])
-    assert list(scored.select(correct_prior(report, "p", labels=["ok", "fraud"])).head()[0]) == pytest.approx(
-        [0.75, 0.25]
-    )
+    assert found.roc_auc.notna().to_dict() == {name: name != "SMOTE" for name in found.index} and len(found) == 4

@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 from scipy.spatial.distance import cdist
 
 from spark_resample import SMOTE, SMOTEENN, Chain, FunctionSampler, RandomOverSampler, RandomUnderSampler, Report, plots
-from spark_resample.ml.evaluation import SCORES
+from spark_resample.kernels.scoring.tally import SCORES
 from spark_resample.plots.likeness import likenesses
 from spark_resample.plots.page import about_rows, comparison_page, run_page
 from tests.helpers import blobs, frame, from_pandas

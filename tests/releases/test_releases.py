@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from spark_resample import ACOSampling, GMeanEvaluator, Report, ResamplingPipeline, plots
+from spark_resample import ACOSampling, Comparison, GMeanEvaluator, Report, ResamplingPipeline, plots
 from spark_resample.base.report import FORMAT_VERSION
 from tests.releases import freeze
 
@@ -52,8 +52,11 @@ def test_a_run_report_opens_whole(release):
 
 def test_a_comparison_report_can_be_drawn(release):
     table = pd.DataFrame(stored(release, "comparison.json")["comparison"]).set_index("name")
-    names = [label.get_text() for label in plots.comparison(table).axes[0].get_yticklabels()]
-    assert names == ["no resampling", "class weights", "random-under"]
+    opened = Comparison.from_report(stored(release, "comparison.json"))
+    assert opened.to_report()["comparison"] == stored(release, "comparison.json")["comparison"]
+    for own in (table, opened):
+        names = [label.get_text() for label in plots.comparison(own).axes[0].get_yticklabels()]
+        assert names == list(table.index) and names[:3] == ["no resampling", "class weights", "random-under"]
 
 
 def assert_holds(now, then):

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_type_hints
 
 import pytest
-from imblearn import combine, over_sampling, under_sampling
 
 import spark_resample
 from spark_resample import LSH, SMOTE, TomekLinks
@@ -21,6 +20,7 @@ from spark_resample.base.sampler import TableSampler
 from tests.conftest import ROOT
 from tests.helpers import SAMPLERS
 
+NOT_CALLED = {"Comparison", "EnsembleModel", "Report", "Result", "ResampleError", "ResampleWarning"}
 each_kind = pytest.mark.parametrize("kind", SAMPLERS)
 
 
@@ -39,6 +39,16 @@ def test_help_shows_every_argument_with_its_type_and_default(kind):
     line = re.search(r"__init__\(\s*self,.*?\) -> ", pydoc.plain(pydoc.render_doc(kind)), re.DOTALL)[0]
     for name, default in declared(kind).items():
         assert re.search(rf" {name}: [^=]+ = {re.escape(repr(default))}[,)\n]", line), name
+
+
+@pytest.mark.parametrize("name", sorted(set(spark_resample.__all__) - NOT_CALLED))
+def test_help_explains_every_argument(name):
+    public = getattr(spark_resample, name)
+    for argument in inspect.signature(public).parameters:
+        assert re.search(rf"^(\w+, )*{argument}(, \w+)*( :.*)?\n(\w.*\n)*    \S", inspect.getdoc(public), re.M), (
+            argument
+        )
+    assert "docs/" not in public.__doc__
 
 
 def test_the_arguments_keep_their_released_order():
@@ -135,8 +145,3 @@ def test_editors_see_the_names_that_the_package_has():
         name: module for module, name in re.findall(r"from spark_resample\.(\S+) import \(?\s*(\w+) as", source)
     }
     assert imported == spark_resample._MODULES
-
-
-def test_every_sampler_of_imbalanced_learn_is_here():
-    theirs = {name for module in (over_sampling, under_sampling, combine) for name in module.__all__}
-    assert theirs - set(spark_resample.__all__) == {"SMOTENC"}  # which is SMOTE with categorical_cols

@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from imblearn.metrics import classification_report_imbalanced
+from pyspark.ml.classification import NaiveBayes
+from pyspark.ml.tuning import CrossValidator
+from sklearn.model_selection import StratifiedGroupKFold
+
+from spark_resample import GMeanEvaluator, ResampleError, classification_report, stratified_folds, stratified_split
+from tests.helpers import bag, from_pandas
+
+LABELS = ["ok"] * 500 + ["odd"] * 70 + ["fraud"] * 30 + [None] * 40
+
+
+@pytest.mark.portable
+def test_a_split_has_exact_shares_and_one_answer_for_a_seed(spark, as_if_large):
+    df = from_pandas(spark, pd.DataFrame({"the.x": np.arange(640) % 7, "label": LABELS}))  # with many equal rows
+
+    def parts(rows, **arguments):
+        return [part.collect() for part in stratified_split(rows, [0.7, 0, 0.1, 0.2], **arguments)]
+
+    found, other = parts(df), parts(df, random_state=1)
+    sizes = [[sum(row.label == label for row in part) for part in found] for label in ("ok", "odd", "fraud")]
+    assert sizes == [[350, 0, 50, 100], [49, 0, 7, 14], [21, 0, 3, 6]]
+    assert bag(row for part in found for row in part) == bag(df.collect())
+    as_if_large()
+    assert list(map(bag, found)) == list(map(bag, parts(df.repartition(3)))) != list(map(bag, other))
+
+
+@pytest.mark.parametrize("groups", [40, 30_000])
+def test_groups_stay_whole_and_are_shared_as_well_as_by_scikit_learn(spark, groups):
+    rng = np.random.default_rng(0)
+    customer = (groups * rng.random(60_000) ** 2).astype(int)
+    table = pd.DataFrame({"customer": customer, "label": np.int64(rng.random(60_000) < 0.1 * (customer % 3))})
+    folded = stratified_folds(from_pandas(spark, table), 4, group_cols="customer")
+    out = pd.DataFrame(folded.collect(), columns=folded.columns)
+    assert len(out) == len(table) and out.groupby("customer").fold.nunique().max() == 1
+
+    def worst(folds, labels):
+        return (pd.crosstab(folds, labels, normalize="columns") - 0.25).abs().max(axis=None)
+
+    bound = 0.001
+    if groups < 100:
+        theirs = np.zeros(len(table))
+        for fold, (_, test) in enumerate(StratifiedGroupKFold(4).split(table, table.label, customer)):
+            theirs[test] = fold
+        bound = worst(theirs, table.label) + 0.005
+    assert worst(out.fold, out.label) < bound
+
+
+def test_a_cross_validator_takes_the_folds(table, assembler):
+    folded = stratified_folds(assembler.transform(table), 2, id_col="id")
+    assert sorted(map(tuple, folded.groupBy("fold", "label").count().collect())) == [
+        (0, 0, 270),
+        (0, 1, 30),
+        (1, 0, 270),
+        (1, 1, 30),
+    ]
+    model = NaiveBayes(modelType="gaussian")
+    tuned = CrossValidator(
+        estimator=model, estimatorParamMaps=[{}], evaluator=GMeanEvaluator(), numFolds=2, foldCol="fold"
+    )
+    assert tuned.fit(folded).avgMetrics[0] > 0.2
+
+
+def test_a_table_that_changes_fails_the_action(spark, tmp_path):
+    spark.range(100).selectExpr("id", "int(id < 20) label").write.saveAsTable(name := f"split_{tmp_path.name}")
+    train, _ = stratified_split(spark.table(name), [1, 1])
+    spark.range(100, 110).selectExpr("id", "1 label").write.insertInto(name)
+    with pytest.raises(Exception, match="The input changed"):
+        train.count()
+    assert stratified_split(spark.table(name), [1, 1])[0].count() == 55
+    spark.sql(f"DROP TABLE {name}")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda df: stratified_split(df, [1]), "weights must be a list of 2 to 100"),
+        (lambda df: stratified_split(df, [1, -1]), "weights must be"),
+        (lambda df: stratified_folds(df, 2, fold_col="ID"), "already has a column 'ID'"),
+        (lambda df: stratified_folds(df, 61), "60 rows, too few for 61 folds"),
+        (lambda df: stratified_folds(df.selectExpr("*", "id % 2 g"), 3, group_cols="g"), "2 groups of group_cols"),
+        (lambda df: classification_report(df.selectExpr("label", "'ok' prediction")), "IndexToString"),
+    ],
+)
+def test_mistakes(table, call, message):
+    with pytest.raises(ResampleError, match=message):
+        call(table)
+
+
+@pytest.mark.portable
+def test_the_classification_report_is_imbalanced_learns(spark):
+    rng = np.random.default_rng(0)
+    y = rng.choice(4, 500, p=[0.7, 0.2, 0.07, 0.03])
+    predicted = np.where((rng.random(500) < 0.6) & (y < 3), y, rng.choice([0, 1, 2, 4], 500))  # never 3, and 4 is none
+    found = classification_report(from_pandas(spark, pd.DataFrame({"label": y, "prediction": predicted * 1.0})))
+    theirs = classification_report_imbalanced(y, predicted, output_dict=True, zero_division=0)
+    expected = [
+        [own[name] for name in ("pre", "rec", "spe", "f1", "geo", "iba", "sup")] for own in list(theirs.values())[:5]
+    ]
+    assert found.index.tolist() == [0, 1, 2, 3, 4]
+    np.testing.assert_allclose(found, expected)
