@@ -61,12 +61,16 @@ def log_to_mlflow(found: Report | Result | Comparison, *, name: str | None = Non
 def _of_report(report: Report) -> _Entry:
     from spark_resample.plots.page import run_page
 
-    parameters = {"sampler": report.sampler, **report.parameters}
+    parameters = {"class": report.sampler, **report.parameters}
     for number, step in enumerate(report.steps, 1):
-        parameters |= {f"step_{number}.{k}": v for k, v in {"sampler": step.sampler, **step.parameters}.items()}
+        parameters |= {f"step_{number}.{k}": v for k, v in {"class": step.sampler, **step.parameters}.items()}
     keys = _keys(list(report.before))
     counts = {f"{when}.{keys[c]}": rows for when in ("before", "after") for c, rows in getattr(report, when).items()}
-    figures = {"recall": report.recall, "invalid_rows": report.invalid_rows, "seconds": sum(report.seconds.values())}
+    figures = {
+        "search_recall": report.recall,
+        "invalid_rows": report.invalid_rows,
+        "seconds": sum(report.seconds.values()),
+    }
     return _Entry(parameters, counts | figures, report.to_dict(), run_page(report))
 
 

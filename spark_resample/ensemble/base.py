@@ -105,6 +105,10 @@ class Ensemble(HasArguments, ProbabilisticClassifier, MLWritable, MLReadable["En
 
     def _check_together(self) -> None:
         estimator = self._get(self.estimator)
+        if isinstance(estimator, Ensemble):
+            raise ResampleError(
+                "The estimator can't be one of these ensembles. For boosted members, use EasyEnsembleClassifier."
+            )
         if estimator is not None and self._is_weighted and not takes_weights(estimator):
             need = "Boosting passes each row's weight to the next member" if self._boosts else "weightCol is set"
             raise ResampleError(

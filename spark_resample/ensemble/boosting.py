@@ -116,7 +116,7 @@ class Boosting(Boosts):
 def _some(members: list[Member]) -> list[Member]:
     if not members:
         raise ResampleError(
-            "The first member is no better than chance on the original rows, so there is nothing to boost. "
+            "The first member is no better than chance, so there is nothing to boost. "
             "Give a stronger estimator, such as a deeper tree."
         )
     return members

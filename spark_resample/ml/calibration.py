@@ -67,9 +67,11 @@ def corrected(model: Any, factors: Floats) -> list[Transformer]:
         ElementwiseProduct(scalingVec=DenseVector(factors), inputCol=uncorrected, outputCol=scaled),
         Normalizer(p=1.0, inputCol=scaled, outputCol=probability),
     ]
-    if model.hasParam("thresholds"):  # Spark predicts the class with the highest probability over its threshold
-        is_given = any(model.hasParam(name) and model.isSet(name) for name in ("threshold", "thresholds"))
-        model.setThresholds(((np.array(model.getThresholds()) if is_given else 1) / factors).tolist())
+    if model.hasParam("threshold") and model.isSet("threshold"):  # a logistic regression refuses to have both
+        thresholds = np.array([1 - model.getThreshold(), model.getThreshold()]) / factors
+        model.setThreshold(float(thresholds[1] / thresholds.sum()))
+    elif model.hasParam("thresholds"):  # Spark predicts the class with the highest probability over its threshold
+        model.setThresholds(((np.array(model.getThresholds()) if model.isSet("thresholds") else 1) / factors).tolist())
     elif prediction:
         model._set(predictionCol=f"{prediction}_uncorrected")
         # Only by way of JSON can Spark's SQL read a vector.

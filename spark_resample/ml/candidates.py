@@ -68,12 +68,19 @@ class Candidate:
         """A sampler in the place of its samplers, a classifier in that of its classifier, or a whole pipeline."""
         if isinstance(other, Sampler):
             other._check_whole()
-            return replace(self, own=(other, *self._rest), kind=type(other).__name__)
+            return replace(self, own=(self._on_the_same_features(other), *self._rest), kind=type(other).__name__)
         whole = Candidate.of(other)
         if isinstance(other, Pipeline):
             return whole
         features = {other.getParam("featuresCol"): self.classifier.getOrDefault("featuresCol")}
         return replace(self.plain(), classifier=other.copy(features), kind=whole.kind)
+
+    def _on_the_same_features(self, other: Sampler) -> Sampler:
+        """A sampler that names no features takes those of the one that it replaces."""
+        names, given = ("features_col", "categorical_cols"), self.samplers[0]._arguments() if self.samplers else {}
+        if not other.hasParam(names[0]) or any(map(other._arguments().get, names)):
+            return other
+        return other.copy().setParams(**{name: given[name] for name in names if given.get(name)})
 
 
 def candidates_of(model: Candidate, others: Any) -> dict[str, Candidate]:
@@ -94,10 +101,12 @@ def candidates_of(model: Candidate, others: Any) -> dict[str, Candidate]:
     return found | {name: model.trying(other) for name, other in named.items()}
 
 
-def label_of(candidates: Sequence[Candidate]) -> str:
-    """The samplers' label, or the column that a stage indexes to make it."""
-    requests = (request for one in candidates for sampler in one.samplers for request in sampler._column_requests())
-    return next((_unindexed(request.label_col, candidates[0]) for request in requests), "label")
+def label_of(df: DataFrame, candidates: Sequence[Candidate]) -> str:
+    """The samplers' label, else ``label``, else the classifier's; or the column that a stage indexes to make it."""
+    named = [request.label_col for one in candidates for own in one.samplers for request in own._column_requests()]
+    if not named and "label" in map(str.lower, df.columns):
+        return "label"
+    return _unindexed([*named, candidates[0].classifier.getOrDefault("labelCol")][0], candidates[0])
 
 
 def _unindexed(name: str, model: Candidate) -> str:
@@ -116,27 +125,24 @@ def check_columns(df: DataFrame, candidates: Mapping[str, Candidate], label: str
             f"The classifier reads the vector {features!r}, which the table lacks. Give it as "
             "Pipeline(stages=[VectorAssembler(...), classifier])."
         )
-    for name, candidate in candidates.items():
-        requests = [request for sampler in candidate.samplers for request in sampler._column_requests()]
-        for request in requests:
+    for candidate in candidates.values():
+        for request in (request for sampler in candidate.samplers for request in sampler._column_requests()):
             if names.find(_unindexed(request.label_col, candidate), "label_col").name != label:
                 raise ResampleError(f"A sampler has label_col {request.label_col!r}. Give them all the same.")
-        if requests and not any(candidate.shared) and isinstance(candidate.own[0], Sampler):
-            first = candidate.own[0]._column_requests()
-            searched = [col.name for own in first for col in Columns.resolve(df.schema, own, case_sensitive).features]
-            _warn_of_unused(name, searched, candidate)
 
 
-def _warn_of_unused(name: str, searched: Sequence[str], candidate: Candidate) -> None:
-    """A stage that names no input may read any column."""
-    stages = [stage for stage in candidate.stages if not isinstance(stage, Sampler)]
+def warn_of_unused(name: str, candidate: Candidate, rows: DataFrame) -> None:
+    """`rows` are what its first sampler gets. A stage that names no input may read any column."""
+    first = candidate.samplers[0]._column_requests()
+    resolved = (Columns.resolve(rows.schema, request, is_case_sensitive(rows.sparkSession)) for request in first)
+    searched, stages = [col.name for own in resolved for col in own.features], [*candidate._rest, candidate.classifier]
     arguments = "inputCol", "inputCols", "featuresCol", "features_cols"
     read = [[own.lower() for argument in arguments for own in _named_in(stage, argument)] for stage in stages]
     is_known = all(read) and not any(stage.hasParam("formula") for stage in stages)
     if is_known and (unused := [own for own in dict.fromkeys(searched) if not any(own.lower() in r for r in read)]):
         warnings.warn(
             f"{name} searches {', '.join(map(repr, unused[:10]))}, which the model doesn't use. Name the model's "
-            "columns in features_col, or compare a ResamplingPipeline that has a sampler after its assembler.",
+            "columns in features_col, or put the sampler after the assembler in a ResamplingPipeline.",
             ResampleWarning,
             stacklevel=4,
         )

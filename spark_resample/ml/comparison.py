@@ -28,6 +28,7 @@ from spark_resample.ml.candidates import (
     candidates_of,
     check_columns,
     label_of,
+    warn_of_unused,
 )
 from spark_resample.ml.folds import Folds, minority_of
 from spark_resample.ml.priors import count_classes
@@ -71,7 +72,7 @@ def compare(
         The model. If it holds no sampler, the candidate samplers run before all its stages. The classifier's label
         column is set for it, so the table's label can be of any type.
     label_col : str, optional
-        The class column. By default it is that of the samplers, or else ``label``.
+        The class column. By default it is that of the samplers, or else ``label``, or else the classifier's.
     n_folds : int, default=5
         The number of stratified folds.
     fold_col : str, optional
@@ -97,8 +98,8 @@ def compare(
     Returns
     -------
     Comparison
-        A pandas table with a row for each candidate, and a ``verdict``. A candidate that can't work on some fold has
-        no scores, and a warning says why.
+        A pandas table with a row for each candidate, and a ``verdict``. A sampler or an ensemble that can't work on
+        some fold has no scores, and a warning says why.
     """
     own = checked("metrics", metrics or {}, _metrics)
     settings = {
@@ -113,8 +114,10 @@ def compare(
     df, model = spark_frame(df), Candidate.of(estimator)
     candidates = candidates_of(model, samplers)
     seed = checked("random_state", random_state, check.whole(0))
-    table = count_classes(df, label_col or label_of(list(candidates.values())), seed)
+    table = count_classes(df, label_col or label_of(df, list(candidates.values())), seed)
     check_columns(df, candidates, table.columns.label.name)
+    for name in {"actual", "predicted", "score"} & set(map(str.lower, df.columns)) if own else ():
+        raise ResampleError(f"The functions in metrics get a column {name!r}, but the table has one. Rename it.")
     scoring = Scoring(table, staging, max_fpr, top_k, own)
     with Staging(staging) as scratch:
         folds = Folds.of(table, n_folds, fold_col, checked("rolling", rolling, check.flag), scratch)
@@ -144,6 +147,8 @@ def _cross_validate(
             trials = Trials(scoring, fold, staging)
             for name, candidate in list(running.items()):
                 log.info("%s: %s", name, where)
+                if number == 1 and candidate.samplers:
+                    warn_of_unused(name, candidate, trials.shared_rows(candidate))
                 is_tuned = name == NO_RESAMPLING and TUNED_THRESHOLD not in candidates
                 try:
                     found[name][fold.name], *tuned = trials.run(candidate, tune_for if is_tuned else None)

@@ -55,7 +55,9 @@ class Comparison(pd.DataFrame):  # type: ignore[misc]
     def to_report(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
         tables = {"comparison": self.reset_index()} | {name: getattr(self, name) for name in _TABLES}
-        rows = {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
+        rows = {
+            name: json.loads(table.to_json(orient="records", double_precision=15)) for name, table in tables.items()
+        }
         return {
             "format_version": FORMAT_VERSION,
             "verdict": self.verdict,

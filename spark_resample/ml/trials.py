@@ -110,6 +110,9 @@ class Trials:
             trials.append(self._trial(tuned, cut, tally.cut_at(threshold)))
         return trials
 
+    def shared_rows(self, candidate: Candidate) -> DataFrame:
+        return self._prepare(candidate.shared).rows
+
     def check_on_whole_table(self, candidate: Candidate, df: DataFrame) -> None:
         """Raise a sampler's mistake that is not the fold's."""
         for sampler in candidate.samplers[:1]:
@@ -142,7 +145,10 @@ class Trials:
             seconds = prepared.seconds + time.perf_counter() - start
             if reports:
                 after = Totals.of(rows, classifier, classes)
-                factors = self._before(candidate, classifier).factors(after)
+                # A stage after the sampler may weigh or drop rows too, which is not to be undone.
+                later = self._labelled(PipelineModel(models).transform(prepared.rows))
+                before = Totals.of(later, classifier, classes) if models else self._before(candidate, classifier)
+                factors = before.factors(after)
                 ratio = after.rows[self.scoring.minority] / after.rows.max()
         if candidate.corrects_prior and reports:
             refuse_groups(reports)

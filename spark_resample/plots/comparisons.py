@@ -37,7 +37,7 @@ def comparison(table: pd.DataFrame, scores: Sequence[str] | None = None) -> Figu
     if scores is None:
         first = dict.fromkeys([getattr(table, "about", {}).get("score", ""), *_TITLES])
         scores = [name for name in first if name in table and table[name].notna().any()][:_PANELS]
-    figure, panels = picture(2 + 1.9 * len(scores), 1 + 0.36 * len(table), len(scores), sharey=True)
+    figure, panels = picture(2 + 1.9 * len(scores), 1.2 + 0.36 * len(table), len(scores), sharey=True)
     colors, places = np.where(table["sampler"].isna(), GREY, COLORS[0]), np.arange(len(table))
     for axes, name in zip(panels, scores, strict=True):
         title, (low, high) = _title(table, name), _ends(table, name)
@@ -49,6 +49,7 @@ def comparison(table: pd.DataFrame, scores: Sequence[str] | None = None) -> Figu
         axes.set_xlim(_wide_enough(*axes.get_xlim()))
     panels[0].set_yticks(places, [plain(name) for name in table.index])
     panels[0].set_ylim(len(table) - 0.5, -0.5)
+    figure.supxlabel(f"Bars: {'95% intervals' if _has_intervals(table) else 'standard deviations'}", fontsize=9)
     return figure
 
 
@@ -75,7 +76,11 @@ def _curves(table: pd.DataFrame, kind: str, marker: str) -> tuple[Figure, Axes]:
     if not has_curve(table, kind):
         raise ResampleError(f"The table has no {kind} curves. Give the whole result of compare, for a model with them.")
     figure, (axes,) = picture(7, 4.2)
-    points, colors, dashes = table.curves[table.curves["curve"] == kind], cycle(COLORS), cycle(("-", "--"))
+    points, colors, dashes = (
+        table.curves.query("curve == @kind and name in @table.index"),
+        cycle(COLORS),
+        cycle(("-", "--")),
+    )
     for name, own in points.groupby("name", sort=False):
         if not pd.isna(table.at[name, "sampler"]):
             axes.plot(own["x"], own["y"], marker=marker, markersize=3, color=next(colors), label=plain(name))
@@ -96,10 +101,15 @@ def _title(table: pd.DataFrame, score: str) -> str:
     return _TITLES.get(score) or plain(score)
 
 
+def _has_intervals(table: pd.DataFrame) -> bool:
+    """A table that was sorted, cut or renamed since has none."""
+    return set(table.dropna(subset="roc_auc").index) <= set(getattr(table, "intervals", {}).get("name", ()))
+
+
 def _ends(table: pd.DataFrame, score: str) -> tuple[pd.Series, pd.Series]:
     """Of the intervals; or, for a table that has none, a standard deviation either way."""
-    if len(intervals := getattr(table, "intervals", pd.DataFrame())):
-        own = intervals[intervals["score"] == score].set_index("name").reindex(table.index)
+    if _has_intervals(table):
+        own = table.intervals[table.intervals["score"] == score].set_index("name").reindex(table.index)
         return own["low"].astype(float), own["high"].astype(float)
     return table[score] - table[f"{score}_std"].fillna(0), table[score] + table[f"{score}_std"].fillna(0)
 

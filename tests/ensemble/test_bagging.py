@@ -74,6 +74,7 @@ def test_members_without_probabilities_vote(df):
         ({"sampler": SMOTE(features_col=["f0"])}, "Leave its features_col out"),
         ({"sampler": SMOTE(), "sampling_strategy": 0.5}, "Move sampling_strategy"),
         ({"sampler": "smote"}, "sampler must be one of this library's"),
+        ({"estimator": BalancedBaggingClassifier()}, "use EasyEnsembleClassifier"),
         ({"n_estimators": 301}, "the limit of 300"),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from imblearn.metrics import geometric_mean_score
 from pyspark.ml import Pipeline
 from pyspark.ml.classification import DecisionTreeClassifier, FMClassifier, LinearSVC, LogisticRegression, NaiveBayes
-from pyspark.ml.feature import StandardScaler, StringIndexer, VectorAssembler
+from pyspark.ml.feature import SQLTransformer, StandardScaler, StringIndexer, VectorAssembler
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import functions as F
 from sklearn import metrics
@@ -27,7 +27,7 @@ from spark_resample import (
 )
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.kernels.scoring.tally import SCORES
-from spark_resample.ml.candidates import Candidate, candidates_of, check_columns
+from spark_resample.ml.candidates import Candidate, label_of
 from spark_resample.ml.folds import Folds
 from spark_resample.ml.priors import count_classes
 from spark_resample.ml.tallies import tally_of
@@ -133,9 +133,25 @@ def test_it_compares_the_pipeline_that_will_ship(spark, table):
 
 
 def test_a_sampler_that_searches_more_than_the_model_uses_is_warned_of(table, assembler):
-    model = Pipeline(stages=[assembler, NaiveBayes(modelType="gaussian")])
+    df = table.selectExpr("id", "f0", "f1", "label y", "nullif(id % 2, 0) later")
+    model = Pipeline(stages=[assembler, NaiveBayes(modelType="gaussian", labelCol="y")])
     with pytest.warns(ResampleWarning, match="SMOTE searches 'id', which the model doesn't use"):
-        check_columns(table, candidates_of(Candidate.of(model), [SMOTE()]), "label")
+        compare(df, [SMOTE(label_col="y")], model, fold_col="later")
+    assert label_of(df, [Candidate.of(model)]) == "y"
+
+
+def test_a_candidate_searches_the_features_of_the_sampler_that_it_replaces(assembler):
+    model = Candidate.of(ResamplingPipeline(stages=[assembler, SMOTE(features_col="scaled"), LogisticRegression()]))
+    tried = [model.trying(own).samplers[0].get_params()["features_col"] for own in (SMOTE(), SMOTE(features_col="x"))]
+    assert tried == ["scaled", "x"]
+
+
+def test_a_nan_score_is_refused_before_it_is_collected(spark, table):
+    rows = spark.range(10).selectExpr(
+        "0 block", "id < 5 actual", "true predicted", "if(id = 0, double('nan'), .5D) score"
+    )
+    with pytest.raises(ResampleError, match="no score, or NaN"):
+        tally_of(rows.selectExpr("*", "score probability", "score corrected"), 10**9, Staging("none"))
 
 
 @pytest.mark.thorough
@@ -150,13 +166,17 @@ def test_a_candidate_that_is_truly_better_wins(spark, table, assembler):
 
 @pytest.mark.thorough
 def test_a_pipeline_that_corrects_its_prior_is_scored_so(table, assembler):
-    stages = [assembler, RandomUnderSampler(id_col="id"), LogisticRegression(maxIter=5)]
+    weigh = SQLTransformer(statement="SELECT *, if(label = 1, 2D, 1D) w FROM __THIS__")
+    stages = [assembler, RandomUnderSampler(id_col="id"), weigh, LogisticRegression(maxIter=5, weightCol="w")]
     df = table.withColumn("later", F.expr("nullif(id % 2, 0)"))
     plain, shipped = (
         compare(df, [], ResamplingPipeline(stages=stages, correct_prior=own), fold_col="later").loc["pipeline"]
         for own in (False, True)
     )
     assert shipped.brier == pytest.approx(plain.brier_corrected) and shipped.recall < plain.recall
+    model = ResamplingPipeline(stages=stages, correct_prior=True).fit(df.where("later IS NULL").drop("later"))
+    rows = model.transform(df.where("later = 1")).collect()
+    assert shipped.brier == pytest.approx(np.mean([(row.probability[1] - row.label) ** 2 for row in rows]), abs=1e-6)
 
 
 def test_folds_are_stratified_or_roll_forward(table):
