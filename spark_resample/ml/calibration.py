@@ -11,7 +11,6 @@ from pyspark.ml.linalg import DenseVector
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_resample import limits
 from spark_resample.ensemble.base import Ensemble
 from spark_resample.errors import ResampleError
 from spark_resample.frames.schema.columns import quoted
@@ -30,7 +29,7 @@ class Totals(NamedTuple):
         # A sampler's reweight may add the column later, as if every row had weighed 1.
         weight = F.col(quoted(name)) if name and name.lower() in map(str.lower, df.columns) else F.lit(1)
         sums = df.where(label.between(0, class_count - 1)).groupBy(label).agg(F.count("*"), F.sum(weight))
-        found, totals = np.array(sums.coalesce(1).head(limits.MAX_CLASSES), dtype=float), np.zeros((2, class_count))
+        found, totals = np.array(sums.collect(), dtype=float), np.zeros((2, class_count))
         totals[:, found[:, 0].astype(int)] = found[:, 1:].T
         return cls(*totals)
 

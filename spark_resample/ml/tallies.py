@@ -18,7 +18,9 @@ _SPREAD = "if(probability IS NULL, asinh(score), log(greatest(score, 1e-16D)) - 
 def tally_of(predictions: DataFrame, most_rows: int, staging: Staging) -> Tally:
     """From ``block``, ``actual``, ``predicted``, ``score``, and any ``probability`` and ``corrected`` one."""
     level = "score"
-    if most_rows > _EXACT_ROWS:
+    if most_rows <= _EXACT_ROWS:
+        predictions = predictions.coalesce(1)  # which spares the shuffle
+    else:
         predictions = staging.keep(predictions)
         rows, low, high = predictions.selectExpr("count(*)", f"min({_SPREAD})", f"max({_SPREAD})").collect()[0]
         if rows and (high is None or np.isnan(high)):

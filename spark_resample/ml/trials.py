@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pyspark.ml import PipelineModel, Transformer
+from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_resample.base.report import Report
 from spark_resample.combine.chain import kept_as_input
 from spark_resample.ensemble.base import Ensemble
 from spark_resample.errors import ResampleError
@@ -89,7 +91,6 @@ class Trials:
     fold: Fold
     staging: Staging  # released with the fold
     _prepared: dict[tuple[Stages, ...], _Prepared] = field(default_factory=dict)
-    _totals: dict[tuple[tuple[Stages, ...], str | None], Totals] = field(default_factory=dict)
 
     def run(self, candidate: Candidate, tune_for: str | None = None) -> list[Trial]:
         """With `tune_for`, a second trial has the threshold that gives the training rows the best such score."""
@@ -134,9 +135,11 @@ class Trials:
         start, factors, ratio = time.perf_counter(), np.ones(classes), math.nan
         with ExitStack() as staged:
             models, rows, reports = fit_stages(candidate.own, prepared.rows, staged)
+            if reports:  # a classifier reads its rows several times, and each time they would be made and checked again
+                rows = kept_as_input(rows, staged.enter_context(Staging(self.scoring.staging)))
             rows = self._labelled(rows)
             if candidate.is_weighted:
-                counts, own = self._before(candidate, classifier).rows, weight_col_of(classifier)
+                counts, own = Totals.of(rows, classifier, classes).rows, weight_col_of(classifier)
                 factors = np.maximum(counts, 1) * classes / counts.sum()
                 weight = F.array(*map(F.lit, (1 / factors).tolist()))[F.col(_LABEL).cast("int")]
                 rows = rows.withColumn(_WEIGHT, weight * (F.col(quoted(own)) if own else 1))
@@ -144,12 +147,12 @@ class Trials:
             model = classifier.fit(rows)
             seconds = prepared.seconds + time.perf_counter() - start
             if reports:
-                after = Totals.of(rows, classifier, classes)
-                # A stage after the sampler may weigh or drop rows too, which is not to be undone.
-                later = self._labelled(PipelineModel(models).transform(prepared.rows))
-                before = Totals.of(later, classifier, classes) if models else self._before(candidate, classifier)
-                factors = before.factors(after)
-                ratio = after.rows[self.scoring.minority] / after.rows.max()
+                before, after = self._reported(reports, classifier, models) or (
+                    # A stage after the sampler may weigh or drop rows too, which is not to be undone.
+                    Totals.of(self._labelled(PipelineModel(models).transform(prepared.rows)), classifier, classes),
+                    Totals.of(rows, classifier, classes),
+                )
+                factors, ratio = before.factors(after), after.rows[self.scoring.minority] / after.rows.max()
         if candidate.corrects_prior and reports:
             refuse_groups(reports)
             last, factors = corrected(model, factors), np.ones(classes)
@@ -159,12 +162,16 @@ class Trials:
         whole = PipelineModel([*prepared.models, *models, *last])
         return _Fit(whole, classifier, factors if is_known else None, {"seconds": seconds, "ratio": ratio})
 
-    def _before(self, candidate: Candidate, classifier: Any) -> Totals:
-        """Of the training rows as they are."""
-        if (key := (candidate.shared[:1], weight_col_of(classifier))) not in self._totals:
-            rows = self._labelled(self._prepare(key[0]).rows)
-            self._totals[key] = Totals.of(rows, classifier, len(self.scoring.order))
-        return self._totals[key]
+    def _reported(self, reports: list[Report], classifier: Any, later: list[Transformer]) -> list[Totals] | None:
+        """The totals before and after, with no job, where the samplers' counts are the classifier's."""
+        table = self.scoring.table
+        labels = {step.parameters["label_col"] for report in reports for step in report.steps or [report]}
+        keep_rows = all(isinstance(one, VectorAssembler) and one.getHandleInvalid() != "skip" for one in later)
+        if weight_col_of(classifier) or labels != {table.columns.label.name} or not keep_rows:
+            return None
+        order = [table.labels[label] for label in self.scoring.order]
+        counts = (np.array([own.get(c) or 0 for c in order], float) for own in (reports[0].before, reports[-1].after))
+        return [Totals(own, own) for own in counts]
 
     def _labelled(self, rows: DataFrame) -> DataFrame:
         # The count lets a model know of a class that this fold lacks.

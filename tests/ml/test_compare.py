@@ -12,9 +12,11 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.sql import functions as F
 from sklearn import metrics
 
+from benchmarks.real_data import flights
 from spark_resample import (
     SMOTE,
     BalancedBaggingClassifier,
+    BorderlineSMOTE,
     Comparison,
     GMeanEvaluator,
     RandomOverSampler,
@@ -32,7 +34,7 @@ from spark_resample.ml.folds import Folds
 from spark_resample.ml.priors import count_classes
 from spark_resample.ml.tallies import tally_of
 from spark_resample.plots.page import comparison_page
-from tests.helpers import blobs, frame, from_pandas
+from tests.helpers import account, blobs, frame, from_pandas
 
 
 def scikit_learns(y, p, predicted, corrected, top_k=100, max_fpr=0.01):
@@ -262,3 +264,19 @@ def test_a_sampler_that_fails_on_a_fold_costs_only_its_own_scores(spark, assembl
     with pytest.warns(ResampleWarning, match="SMOTE has no scores.*fold 2 of 2: Class 1 has 1 row"):
         found = compare(df, pd.Series([SMOTE(sampling_rate=1)]), NaiveBayes(modelType="gaussian"), n_folds=2)
     assert found.roc_auc.notna().to_dict() == {name: name != "SMOTE" for name in found.index} and len(found) == 4
+
+
+@pytest.mark.slow
+def test_five_candidates_on_one_split_take_few_jobs(spark):
+    features = ["hour", "distance", "dep_delay"]
+    rows = flights().dropna(subset="arr_delay").query("month <= 3").sample(30_000, random_state=0)
+    df = from_pandas(
+        spark, rows[features].assign(label=(rows.arr_delay > 120) * 1, fold=rows.month.where(rows.month == 3))
+    )
+    model = Pipeline(stages=[VectorAssembler(inputCols=features, outputCol="features"), LogisticRegression(maxIter=9)])
+    searching = [
+        kind(features_col=features, scaling="standard", sampling_strategy=0.25) for kind in (SMOTE, BorderlineSMOTE)
+    ]
+    with account(spark) as spent:
+        found = compare(df, [RandomUnderSampler(sampling_strategy=0.25), *searching], model, fold_col="fold")
+    assert spent.jobs <= 100 and (found.roc_auc > 0.98).all()
