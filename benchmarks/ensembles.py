@@ -42,8 +42,8 @@ def ensembles(bench: Bench) -> None:
             bench.note("bagging", f"parallelism={parallelism}", own)
 
     def boosted() -> Row:
-        # Fully balanced, a member soon raises so many false alarms here that boosting stops.
-        ensemble = sr.RUSBoostClassifier(n_estimators=50, learning_rate=0.05, sampling_strategy=0.25)
+        # With the defaults, a member soon raises so many false alarms here that boosting stops.
+        ensemble = sr.RUSBoostClassifier(n_estimators=50, learning_rate=0.01, sampling_strategy=0.25)
         seconds = ensemble.fit(df).history["seconds"].round(2)
         early, late = seconds.loc[3:7].median(), seconds.iloc[-5:].median()
         own = {"rounds": len(seconds), "round_5": seconds[5], "last_round": seconds.iloc[-1]}

@@ -16,6 +16,7 @@ from spark_resample import (
     SBC,
     SMOTE,
     SMOTEENN,
+    SMOTEIPF,
     SMOTEN,
     SVMSMOTE,
     ACOSampling,
@@ -223,6 +224,13 @@ def test_each_group_has_models_of_its_own(spark, kind):
         if kind is InstanceHardnessThreshold
         else len(out) > len(table) - 8
     )
+
+
+def test_smote_ipf_grows_and_filters_each_group_by_itself(spark):
+    _, df = mirrored(spark)
+    out, report = resample(SMOTEIPF(n_partitions=3, **GROUPED), df)
+    assert not {0, 240} & set(out.id) and counts(out, "ab") == reported(report)
+    np.testing.assert_allclose(list(counts(out, "ab").values()), [(200, 200), (150, 150)], atol=6)
 
 
 def test_each_group_has_its_own_support_vectors(df):
