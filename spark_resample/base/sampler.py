@@ -193,7 +193,7 @@ class TableSampler(Sampler):
     )
     random_state: Argument[int] = Argument(
         check.whole(0),
-        "The seed. The same table and seed give the same rows, however the table is partitioned.",
+        "What every random choice follows from. The same table and value give the same rows, in any partitioning.",
         default=0,
     )
 

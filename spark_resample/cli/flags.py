@@ -1,6 +1,7 @@
 """From the words of a command line to the keys of a job."""
 
 import argparse
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -128,7 +129,9 @@ def _add_full_provenance(group: Any) -> None:
 
 def _add_overrides(command: argparse.ArgumentParser) -> None:
     """Every method's arguments. The rarer ones are only listed by method, since their meanings and defaults differ."""
-    common = command.add_argument_group("the samplers", "Each overrides the file in every step that takes it.")
+    common = command.add_argument_group(
+        "the samplers", "Each overrides the file in every step that takes it. A method's --help says more."
+    )
     takers: dict[str, list[str]] = {}
     own: dict[str, list[str]] = {}
     for method in METHODS:
@@ -142,7 +145,8 @@ def _add_overrides(command: argparse.ArgumentParser) -> None:
         )
         if len(methods) > len(METHODS) / 3:
             doc = _ANY_STRATEGY if name == "sampling_strategy" else getattr(kind, parameter.name).doc
-            common.add_argument(flag_of(name), help=doc.replace("%", "%%"), **form)
+            gist = re.split(r"[.:] ", doc)[0].removesuffix(".") + "."
+            common.add_argument(flag_of(name), help=gist.replace("%", "%%"), **form)
         else:
             common.add_argument(flag_of(name), help=argparse.SUPPRESS, **form)
             for method in methods:

@@ -230,7 +230,8 @@ def test_smote_ipf_grows_and_filters_each_group_by_itself(spark):
     _, df = mirrored(spark)
     out, report = resample(SMOTEIPF(n_partitions=3, **GROUPED), df)
     assert not {0, 240} & set(out.id) and counts(out, "ab") == reported(report)
-    np.testing.assert_allclose(list(counts(out, "ab").values()), [(200, 200), (150, 150)], atol=6)
+    steps = [SMOTE(**GROUPED), make(IterativePartitioningFilter, n_partitions=3, sampling_strategy="all", **GROUPED)]
+    assert sorted(out.f0) == sorted(resample(Chain(steps=steps), df)[0].f0) and len(out) > 0.95 * 700
 
 
 def test_each_group_has_its_own_support_vectors(df):
