@@ -260,8 +260,7 @@ class TableSampler(Sampler):
         self, df: DataFrame, staged: ExitStack, ids_may_be_null: bool, key_holders: Sequence[DataFrame]
     ) -> tuple[Delivery, Report, Ints]:
         """Also the hashes of the groups that had a target."""
-        staging = Staging(self._get(self.staging))
-        staged.callback(staging.release)
+        staging = staged.enter_context(Staging(self._get(self.staging)))
         table, aim = self._open(df, staging, ids_may_be_null, self._needs_for)
         table = replace(table, key_holders=key_holders)
         before = totals_before(table) if self._get(self.reweight) else None

@@ -77,7 +77,7 @@ def mean_distances(points: PointSet, sizes: Ints, metric: Metric, salt: int) -> 
     classes, shares = sizes.shape[1], _MEASURED_ROWS / np.maximum(sizes, 1)
 
     def stratum_of(rows: Points) -> Ints:
-        return rows.group * classes + rows.label
+        return rows.stratum(classes)
 
     def measure(dealt: Points) -> tuple[Ints, Floats]:
         dealt = dealt[np.lexsort((dealt.key, stratum_of(dealt)))]

@@ -31,7 +31,7 @@ _LEVELS = 3  # a cell that is still too large after these holds equal rows, and 
 def summarise(table: Table, points: PointSet, metric: Metric, wanted: Ints, averaged: Mask) -> PointSet:
     """So many rows of each stratum that stand for the others: see the `centroids` kernel."""
     classes, kmeans = len(table.classes), GroupKMeans.of(points, metric, table.salt("clusters"))
-    blocks = points.stream().map(lambda rows: rows.regrouped(rows.group * classes + rows.label))
+    blocks = points.stream().map(lambda rows: rows.regrouped(rows.stratum(classes)))
     sizes, stratum = (table.valid_strata * (wanted > 0)).ravel(), np.arange(wanted.size)  # by cell
     due = max(min(_CELL_ROWS, _CELL_BYTES // kmeans.row_bytes), _FEWEST_CELL_ROWS, len(points) // _MOST_CELLS)
     cells, rows, sampled = points.of_classes(()), int(sizes.sum()), largest_sample(kmeans.row_bytes)

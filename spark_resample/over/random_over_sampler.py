@@ -119,7 +119,7 @@ def _noisy_copies(table: Table, targets: Targets, shrinkages: Floats) -> DataFra
         own = points[is_own].regrouped(points.group[is_own] // classes)
         return lots_of(Around(own, noise[hand[is_own]]), quotas.of(own))
 
-    strata = seeds.stream().map(lambda rows: rows.regrouped(rows.group * classes + rows.label))
+    strata = seeds.stream().map(lambda rows: rows.regrouped(rows.stratum(classes)))
     hands = in_hands(strata, seeds.shape, sizes.ravel(), sampled, seeds.shape.bytes, table.salt("hands"))
     synthesis = Synthesis(table, seeds, quotas.of, ids, targets.classes, reach=None)
     return synthesis.rows(hands.flat_map(lots), int(needed.sum()), pairs=2 * len(seeds))

@@ -104,7 +104,7 @@ class _Wave:
         # As integers, whose sum doesn't depend on how the colonies were grouped.
         fitness = np.rint(votes.histories / _FITNESS_UNIT).sum(axis=0)
         voted = votes.majority
-        contests = np.append(voted.group * self.classes + voted.label, np.full(len(fitness), _HISTORY))
+        contests = np.append(voted.stratum(self.classes), np.full(len(fitness), _HISTORY))
         return contests, np.append(voted.key, np.arange(len(fitness))), np.append(voted.score, fitness)
 
 

@@ -105,7 +105,7 @@ def find_stratum_cutoffs(table: Table, wanted: Ints, salt: int) -> Ints:
     classes, contests = np.flatnonzero(is_open.any(axis=0)).tolist(), (strata.ravel(), wanted.ravel())
     if table.is_small or not classes:
         points = table.points(classes)
-        cutoffs = find_point_cutoffs(table, points, lambda rows: rows.group * count + rows.label, *contests, salt)
+        cutoffs = find_point_cutoffs(table, points, lambda rows: rows.stratum(count), *contests, salt)
     else:
         numbers = np.arange(strata.size).reshape(strata.shape)
         rows = table.with_stratum_values(table.keyed(classes), is_open, contest=numbers)

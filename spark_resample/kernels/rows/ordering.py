@@ -19,7 +19,7 @@ class Ordering:
     salt: int
 
     def stratum_of(self, points: Points) -> Ints:
-        return points.group * self.classes + points.label
+        return points.stratum(self.classes)
 
     def __call__(self, valued: Points) -> Array:
         """Byte strings that sort as the points do. No two are equal, and all are above the empty one."""

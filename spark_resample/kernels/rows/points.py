@@ -95,6 +95,10 @@ class Points:
     def group(self) -> Ints:
         return self.words[:, 3]
 
+    def stratum(self, classes: int) -> Ints:
+        """Each row's place in a flattened array by group and class."""
+        return self.group * classes + self.label
+
     @property
     def x(self) -> Floats:
         return self.words[:, HEADER_WORDS:].view(np.float64)
