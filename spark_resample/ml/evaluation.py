@@ -105,7 +105,7 @@ def classification_report(
     if not 0 < len(found) <= limits.MAX_CLASSES:
         raise ResampleError(f"The report needs from 1 to {limits.MAX_CLASSES:,} classes in {label} and {prediction}.")
     counts = pd.DataFrame(sorted(found), columns=["label", "support", "calls", "hits"]).set_index("label")
-    if isinstance(label.type, IntegralType | BooleanType) and not (counts.index % 1).any():
+    if isinstance(label.type, IntegralType | BooleanType) and not any(counts.index % 1):
         counts.index = counts.index.astype(bool if isinstance(label.type, BooleanType) else int)
     support, calls, hits = (counts[name] for name in counts)
     others = support.sum() - support

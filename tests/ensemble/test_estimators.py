@@ -23,6 +23,7 @@ from spark_resample import (
     ResampleWarning,
     RUSBoostClassifier,
     SMOTEBoostClassifier,
+    limits,
     plots,
 )
 from tests.conftest import refuse_caching
@@ -166,8 +167,12 @@ def test_an_unfitted_ensemble_reloads(spark, tmp_path):
 
 @SLOW
 def test_the_most_members_can_score(df):
-    model = BalancedRandomForestClassifier(n_estimators=300).fit(df)
-    assert model.transform(df).where("prediction = label").count() > 160
+    one = BalancedRandomForestClassifier(n_estimators=1).fit(df)
+    (tree,), count = one.members, limits.MAX_MEMBERS
+    copies = [tree.copy({tree.probabilityCol: f"member_{number}"}) for number in range(count)]
+    many = EnsembleModel(copies, one.history.loc[[1] * count], "", 2)
+    found, expected = (sorted(model.transform(df).select("id", "prediction").collect()) for model in (many, one))
+    assert found == expected
 
 
 @pytest.mark.parametrize(
