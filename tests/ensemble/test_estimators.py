@@ -95,7 +95,8 @@ def same_rows(one, other):
 def test_the_members_rows_follow_from_the_table_and_the_seed(spark, as_if_large, tmp_path, kind):
     def given(rows, **arguments):
         tree, seen = spy(maxDepth=1, maxBins=256)  # with a bin for each value, the tree itself draws nothing
-        small(kind, estimator=tree, **arguments).fit(rows)
+        # The first stump errs only on the minority, which leaves DataBoost-IM no seeds for the second round.
+        small(kind, estimator=tree, n_estimators=2 + (kind is DataBoostIMClassifier), **arguments).fit(rows)
         return seen
 
     df = assembled(spark, np.vstack([X[::2], X[:6:2]]), np.append(Y[::2], Y[:6:2]))  # with equal rows
