@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -13,6 +14,7 @@ from pyspark.sql import DataFrame
 from spark_resample.base.group_report import across_steps
 from spark_resample.errors import ResampleError
 from spark_resample.frames.reading.census import Label
+from spark_resample.neighbors.options import LSH
 
 FORMAT_VERSION = 2  # it added `groups` and `job`
 
@@ -176,6 +178,23 @@ class Result:
 
     def __exit__(self, *_: object) -> None:
         self.unpersist()
+
+
+def plain_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _plain(value) for name, value in arguments.items()}
+
+
+def _plain(value: Any) -> Any:
+    """An argument as JSON can hold it."""
+    if isinstance(value, Mapping):
+        return [{"label": label, "count" if isinstance(own, int) else "value": own} for label, own in value.items()]
+    if isinstance(value, LSH):
+        return asdict(value)
+    if isinstance(value, list | tuple):
+        return list(value)
+    if inspect.isfunction(value):
+        return f"{value.__module__}.{value.__qualname__}"
+    return value if isinstance(value, str | int | float | None) else repr(value)
 
 
 def _some(items: list[str], separator: str = ", ") -> str:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
@@ -20,7 +19,7 @@ from spark_resample.base.constructor import with_constructor
 from spark_resample.base.group_report import group_counts, small_groups_warnings
 from spark_resample.base.inputs import like, releasing, spark_frame
 from spark_resample.base.params import HasArguments
-from spark_resample.base.report import Report, Result
+from spark_resample.base.report import Report, Result, plain_arguments
 from spark_resample.base.saving import MetadataWriter, SamplerReader, encode
 from spark_resample.base.strategy import UNKNOWN, Classes, Targets
 from spark_resample.errors import ResampleError
@@ -33,7 +32,6 @@ from spark_resample.frames.reading.opening import Needs, NeedsFor, no_needs, ope
 from spark_resample.frames.reading.table import Table, TableOptions
 from spark_resample.frames.schema.columns import IS_ADDED, ColumnRequest
 from spark_resample.kernels.rows.arrays import Ints, Mask
-from spark_resample.neighbors.options import LSH
 
 log = logging.getLogger("spark_resample")
 
@@ -111,7 +109,7 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
         return SamplerReader()
 
     def _parameters(self) -> dict[str, Any]:
-        return plain_arguments(self)
+        return plain_arguments(self._arguments())
 
     def _plan_after(self, earlier: Plan, is_foreseeable: bool) -> Plan:
         """The plan for the table that an earlier plan foresees."""
@@ -387,20 +385,3 @@ def _totals(classes: Classes, strata: Ints) -> dict[Label, int | None]:
 
 def _if_known(classes: Classes, strata: Ints) -> Classes | None:
     return None if (strata == UNKNOWN).any() else classes.holding(strata)
-
-
-def plain_arguments(holder: HasArguments) -> dict[str, Any]:
-    return {name: _plain(value) for name, value in holder._arguments().items()}
-
-
-def _plain(value: Any) -> Any:
-    """An argument as JSON can hold it."""
-    if isinstance(value, Mapping):
-        return [{"label": label, "count" if isinstance(own, int) else "value": own} for label, own in value.items()]
-    if isinstance(value, LSH):
-        return asdict(value)
-    if isinstance(value, list | tuple):
-        return list(value)
-    if inspect.isfunction(value):
-        return f"{value.__module__}.{value.__qualname__}"
-    return value if isinstance(value, str | int | float | None) else repr(value)

@@ -32,10 +32,6 @@ def _sampler(value: Any) -> Sampler:
 class BalancedBaggingClassifier(Bagging):
     """Bagging in which each member's bootstrap sample is balanced first. The members' probabilities are averaged.
 
-    References
-    ----------
-    Hido, Kashima and Takahashi, "Roughly Balanced Bagging for Imbalanced Data", 2009.
-
     Examples
     --------
     >>> from pyspark.ml.linalg import Vectors

@@ -18,8 +18,7 @@ from spark_resample.base.arguments import Argument
 from spark_resample.base.constructor import with_constructor
 from spark_resample.base.inputs import spark_frame
 from spark_resample.base.params import HasArguments
-from spark_resample.base.report import Report
-from spark_resample.base.sampler import plain_arguments
+from spark_resample.base.report import Report, plain_arguments
 from spark_resample.base.saving import MetadataWriter, decode, encode, load_stage, read_metadata
 from spark_resample.base.strategy import Classes
 from spark_resample.ensemble.members import Learner, takes_weights
@@ -153,7 +152,7 @@ class Ensemble(HasArguments, ProbabilisticClassifier, MLWritable, MLReadable["En
         model.history["g_mean"] = g_mean(together)
         model.report = Report(
             title,
-            plain_arguments(self),
+            plain_arguments(given),
             before=dict(zip(table.labels, table.counts, strict=True)),
             after=dict(zip(table.labels, members[-1].counts, strict=True)),
             searches=journal.searches,

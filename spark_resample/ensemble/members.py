@@ -24,6 +24,11 @@ def takes_weights(classifier: Any) -> bool:
     return classifier.hasParam("weightCol") and not isinstance(classifier, FMClassifier)
 
 
+def weight_col_of(classifier: Any) -> str | None:
+    is_given = classifier.hasParam("weightCol") and classifier.isDefined("weightCol")
+    return classifier.getOrDefault("weightCol") or None if is_given else None
+
+
 def output_of(member: Any) -> tuple[str, bool]:
     """Its column, and whether that holds probabilities or a class."""
     has_probability = bool(member.hasParam("probabilityCol") and member.getOrDefault("probabilityCol"))
@@ -40,7 +45,7 @@ class Learner:
     name: str = "spark_resample_member"
 
     def __post_init__(self) -> None:
-        if self.estimator.hasParam("weightCol") and self.estimator.extractParamMap().get(self.estimator.weightCol):
+        if weight_col_of(self.estimator):
             raise ResampleError("The estimator has a weightCol, which its rows would lack. Give it to the ensemble.")
 
     def within(self, member: int) -> Learner:

@@ -21,6 +21,7 @@ from spark_resample.ensemble.members import FEATURES, output_of
 from spark_resample.errors import ResampleError
 from spark_resample.frames.platform.session import is_case_sensitive
 from spark_resample.frames.schema.columns import Names, quoted
+from spark_resample.frames.schema.expressions import argmax
 from spark_resample.kernels.rows.arrays import Floats
 
 _BALLOTS, _TALLY = "spark_resample_ballots", "spark_resample_tally"
@@ -111,7 +112,7 @@ class EnsembleModel(ProbabilisticClassificationModel, MLWritable, MLReadable["En
             .selectExpr("label", f"posexplode(arrays_zip({_BALLOTS}, tallies)) AS (round, own)")
             .selectExpr("label", "round", f"own.{_BALLOTS} ballot", f"{self._divided('own.tallies')} tally")
             .groupBy("round", "label")
-            .agg(F.count("*"), *(F.expr(f"avg(int({_winner(votes)} = label))") for votes in ("ballot", "tally")))
+            .agg(F.count("*"), *(F.expr(f"avg(int({argmax(votes)} = label))") for votes in ("ballot", "tally")))
             .collect()
         )
         if not found:
@@ -125,7 +126,7 @@ class EnsembleModel(ProbabilisticClassificationModel, MLWritable, MLReadable["En
             self.getProbabilityCol(): array_to_vector(
                 F.expr(f"transform({_TALLY}, own -> own / {self._votes.sum()}D)")
             ),
-            self.getPredictionCol(): F.expr(_winner(self._divided(_TALLY))),
+            self.getPredictionCol(): F.expr(argmax(self._divided(_TALLY))),
         }
         outputs.pop("", None)
         for name in outputs.keys() & set(dataset.columns):
@@ -205,8 +206,3 @@ def check_thresholds(thresholds: Sequence[float], class_count: int) -> None:
 
 def g_mean(recalls: Floats) -> Floats:
     return (recalls ** (1 / recalls.shape[-1])).prod(axis=-1)
-
-
-def _winner(votes: str) -> str:
-    """A tie goes to the lower class."""
-    return f"double(array_position({votes}, array_max({votes})) - 1)"

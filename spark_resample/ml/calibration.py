@@ -12,8 +12,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample.ensemble.base import Ensemble
+from spark_resample.ensemble.members import weight_col_of
 from spark_resample.errors import ResampleError
 from spark_resample.frames.schema.columns import quoted
+from spark_resample.frames.schema.expressions import argmax
 from spark_resample.kernels.rows.arrays import Floats
 
 
@@ -37,11 +39,6 @@ class Totals(NamedTuple):
         """What takes a model of those rows back to these. It gives next to nothing to a class that it never saw."""
         is_seen = (fitted_on.weights > 0) & (self.weights > 0)
         return np.divide(self.weights, fitted_on.weights, out=np.ones(len(is_seen)), where=is_seen)
-
-
-def weight_col_of(classifier: Any) -> str | None:
-    is_given = classifier.hasParam("weightCol") and classifier.isDefined("weightCol")
-    return classifier.getOrDefault("weightCol") or None if is_given else None
 
 
 def check_correctable(classifier: Any) -> None:
@@ -75,6 +72,5 @@ def corrected(model: Any, factors: Floats) -> list[Transformer]:
         model._set(predictionCol=f"{prediction}_uncorrected")
         # Only by way of JSON can Spark's SQL read a vector.
         shares = f"from_json(to_json(named_struct('v', {quoted(scaled)})), 'v struct<values: array<double>>').v.values"
-        winner = f"double(array_position({shares}, array_max({shares})) - 1)"
-        stages.append(SQLTransformer(statement=f"SELECT *, {winner} AS {quoted(prediction)} FROM __THIS__"))
+        stages.append(SQLTransformer(statement=f"SELECT *, {argmax(shares)} AS {quoted(prediction)} FROM __THIS__"))
     return stages

@@ -20,13 +20,14 @@ from pyspark.sql import functions as F
 from spark_resample.base.report import Report
 from spark_resample.combine.chain import kept_as_input
 from spark_resample.ensemble.base import Ensemble
+from spark_resample.ensemble.members import weight_col_of
 from spark_resample.errors import ResampleError
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema.columns import quoted
 from spark_resample.kernels.rows.arrays import Floats
 from spark_resample.kernels.scoring.tally import SCORES, Tally
-from spark_resample.ml.calibration import Totals, corrected, weight_col_of
+from spark_resample.ml.calibration import Totals, corrected
 from spark_resample.ml.candidates import Candidate, Stages
 from spark_resample.ml.folds import BLOCK, Fold, minority_of
 from spark_resample.ml.pipeline import fit_stages

@@ -38,6 +38,11 @@ def by_number(values: Mapping[int, float], number: str) -> str:
     return f"{kind}(get(array({listed}), int({number})))"
 
 
+def argmax(values: str) -> str:
+    """The place of an array's highest value, as Spark ML's predictions have it. A tie goes to the first."""
+    return f"double(array_position({values}, array_max({values})) - 1)"
+
+
 def is_one_of(column: str, values: Iterable[int]) -> str:
     listed = ", ".join(f"{value}L" for value in values)
     return f"{column} IN ({listed})" if listed else "false"
