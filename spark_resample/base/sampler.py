@@ -374,7 +374,7 @@ class TableSampler(Sampler):
             searches=journal.searches,
             details=journal.details,
             warnings=journal.warnings,
-            seconds={name: round(seconds, 3) for name, seconds in journal.seconds.items()},
+            seconds=dict(journal.seconds),
         )
 
 

@@ -120,7 +120,7 @@ class FunctionSampler(Sampler):
             before=dict(zip(table.labels, table.counts, strict=True)),
             after=dict.fromkeys(table.labels),
             unlabelled_rows=table.census.unlabelled.rows,
-            seconds={name: round(seconds, 3) for name, seconds in table.journal.seconds.items()},
+            seconds=dict(table.journal.seconds),
         )
 
 

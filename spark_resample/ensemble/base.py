@@ -157,7 +157,7 @@ class Ensemble(HasArguments, ProbabilisticClassifier, MLWritable, MLReadable["En
             after=dict(zip(table.labels, members[-1].counts, strict=True)),
             searches=journal.searches,
             warnings=journal.warnings,
-            seconds={name: round(seconds, 3) for name, seconds in journal.seconds.items()},
+            seconds=dict(journal.seconds),
         )
         return model
 

@@ -29,8 +29,9 @@ from spark_resample.kernels.distance.metric import Role
 from spark_resample.kernels.ensemble.databoost import Marginals, seeds_of
 from spark_resample.kernels.rows.arrays import Floats, Ints, by_value, slices
 
-# Weights within 0.07% of each other count as equal, and so do the very lightest. That bounds the levels.
-_LEVEL = "floor(log2(greatest(weight, 1e-12D)) * 1024)"
+# The driver gets the weights by level and class. Weights span about 70 doublings, and these bound the levels of each.
+_LEVELS_PER_DOUBLING = 1024
+_TALLIES_PER_DOUBLING = 8192
 _SCHEMA = StructType().add(FEATURES, VectorUDT()).add("cls", "long")
 
 
@@ -100,8 +101,9 @@ def _marginals(table: Table) -> Copy[list[Marginals]]:
 
 def _levels(rows: DataFrame, classes: int) -> tuple[Floats, Floats]:
     """The rows and their total weight, by level of weight, the heaviest first, and by class."""
-    found = rows.groupBy(F.expr(_LEVEL), "cls").agg(F.count("*"), F.sum("weight")).collect()
-    level, label, count, weight = np.array(found, dtype=float).T
+    steps = min(_LEVELS_PER_DOUBLING, _TALLIES_PER_DOUBLING // classes)
+    found = rows.groupBy(F.expr(f"floor(log2(greatest(weight, 1e-12D)) * {steps})"), "cls")
+    level, label, count, weight = np.array(found.agg(F.count("*"), F.sum("weight")).collect(), dtype=float).T
     levels, place = np.unique(-level, return_inverse=True)
     tallies = np.zeros((2, len(levels), classes))
     tallies[:, place, label.astype(int)] = count, weight

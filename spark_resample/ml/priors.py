@@ -82,11 +82,18 @@ def correct_prior(
             "result.report. For a pipeline, fit ResamplingPipeline(correct_prior=True) instead."
         )
     refuse_groups([report])
-    factors = [F.lit(factor) for factor in _factors(report, labels)]
-    scaled = F.zip_with(vector_to_array(F.col(quoted(probability_col))), F.array(*factors), lambda p, f: p * f)
-    total = F.aggregate(scaled, F.lit(0.0), lambda so_far, p: so_far + p)
+    factors = _factors(report, labels)
+    shares = rescaled(vector_to_array(F.col(quoted(probability_col))), factors)
     misfit = F.raise_error(f"The probability vector doesn't have {len(factors)} classes. Give their order in labels.")
-    return array_to_vector(F.when(total.isNull(), misfit).otherwise(F.transform(scaled, lambda p: p / total)))
+    return array_to_vector(F.when(F.get(shares, 0).isNull(), misfit).otherwise(shares))
+
+
+def rescaled(shares: Column, factors: Sequence[float]) -> Column:
+    """Each probability times its factor, scaled to add up to 1 again. All are null if the lengths differ."""
+    scaled = F.zip_with(shares, F.array(*map(F.lit, factors)), lambda share, factor: share * factor)
+    return F.aggregate(
+        scaled, F.lit(0.0), lambda so_far, share: so_far + share, lambda total: F.transform(scaled, lambda s: s / total)
+    )
 
 
 def has_groups(reports: Sequence[Report]) -> bool:

@@ -31,7 +31,7 @@ from spark_resample.ml.calibration import Totals, corrected
 from spark_resample.ml.candidates import Candidate, Stages
 from spark_resample.ml.folds import BLOCK, Fold, minority_of
 from spark_resample.ml.pipeline import fit_stages
-from spark_resample.ml.priors import has_groups, refuse_groups
+from spark_resample.ml.priors import has_groups, refuse_groups, rescaled
 from spark_resample.ml.tallies import tally_of
 
 _LABEL, _WEIGHT = "spark_resample_label", "spark_resample_weight"
@@ -187,8 +187,7 @@ class Trials:
         shares, unknown = vector_to_array(vector), F.lit(None).cast("double")
         adjusted = unknown
         if has_probability and fit.factors is not None:
-            scaled = F.zip_with(shares, F.array(*map(F.lit, fit.factors.tolist())), lambda share, by: share * by)
-            adjusted = scaled[minority] / F.aggregate(scaled, F.lit(0.0), lambda so_far, share: so_far + share)
+            adjusted = rescaled(shares, fit.factors.tolist())[minority]
         return fit.model.transform(rows).withColumns(
             {
                 "spark_resample_actual": self.scoring.place == minority,

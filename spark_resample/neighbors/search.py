@@ -114,3 +114,14 @@ def _swept(
 
 def _trial(calibration: Calibration) -> Question:
     return Question(calibration.trial_queries, calibration.exact.router, calibration.trial_effort, with_features=True)
+
+
+def warn_of_few_rows(table: Table, owner: str, sizes: Ints, k: int) -> None:
+    """`sizes` has the usable rows of a class, or of the table, in each group that is searched."""
+    if sizes.min() <= k:
+        table.journal.warn(
+            f"{owner} has at most {k} usable rows{table.groups.some((sizes <= k).sum())}, so those have fewer than "
+            f"{k} neighbours."
+            if table.is_grouped
+            else f"{owner} has only {sizes[0]} usable rows, so each has {sizes[0] - 1} neighbours instead of {k}."
+        )

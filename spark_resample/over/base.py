@@ -28,7 +28,7 @@ from spark_resample.kernels.generation.interpolation import Reach, lots_of
 from spark_resample.kernels.generation.partners import Nearest
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.search.neighborhoods import Neighborhoods
-from spark_resample.neighbors.search import NeighborSearch
+from spark_resample.neighbors.search import NeighborSearch, warn_of_few_rows
 
 ZONES = "safe", "danger", "noise"
 SAFE, DANGER, NOISE = range(3)
@@ -161,17 +161,9 @@ class Oversampling:
         yield from self.towards_nearest(seeds, self.minority, k, within_class=True, by_score=by_score, reach=reach)
 
     def warn_of_few_neighbors(self, k: int) -> None:
-        table = self.table
         for label in self.classes:
-            sizes, name = table.valid_strata[self.needed[:, label] > 0, label], table.labels[label]
-            if sizes.min() <= k:
-                table.journal.warn(
-                    f"Class {name!r} has at most {k} usable rows{table.groups.some((sizes <= k).sum())}, so those "
-                    f"have fewer than {k} neighbours."
-                    if table.is_grouped
-                    else f"Class {name!r} has only {sizes[0]} usable rows, so each has {sizes[0] - 1} neighbours "
-                    f"instead of {k}."
-                )
+            sizes = self.table.valid_strata[self.needed[:, label] > 0, label]
+            warn_of_few_rows(self.table, f"Class {self.table.labels[label]!r}", sizes, k)
 
     def towards_nearest(
         self, seeds: PointSet, pool: PointSet, k: int, *, within_class: bool, by_score: bool = False, reach: Reach = 1.0

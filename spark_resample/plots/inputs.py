@@ -1,16 +1,19 @@
 """What the pictures of rows need to know of a run and its table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from spark_resample import limits
 from spark_resample.base.report import Report
 from spark_resample.frames.platform.session import is_case_sensitive
-from spark_resample.frames.schema.columns import ColumnRequest, Columns
+from spark_resample.frames.schema import expressions as sql
+from spark_resample.frames.schema.columns import Col, ColumnRequest, Columns
 from spark_resample.kernels.rows.arrays import Floats
+from spark_resample.kernels.rows.draws import cutoff_for
 from spark_resample.kernels.rows.sparse import SparseRows
 
 
@@ -33,6 +36,24 @@ def columns_of(df: DataFrame, report: Report) -> Columns:
         group_cols=given.get("group_cols"),
     )
     return Columns.resolve(df.schema, request, is_case_sensitive(df.sparkSession))
+
+
+def identified(rows: DataFrame, columns: Columns, features: Sequence[Col]) -> DataFrame:
+    """The rows under their aliases, with the ``label`` and a ``hash`` of what a sampler changes."""
+    rows = sql.with_unwrapped(rows.toDF(*(f"c{at}" for at in range(len(rows.columns)))), features)
+    identity = sql.content_hash([columns.label, *features, *columns.id_parts, *columns.groups])
+    return rows.selectExpr("*", f"{identity} hash", f"{columns.label.alias} label")
+
+
+def distinct_sample(rows: DataFrame, shares: Mapping[Any, float]) -> DataFrame:
+    """A share of each class's distinct rows: ``hash``, ``label``, the copies ``n``, and the other columns as ``cells``.
+
+    It goes by the hash, so that a row is in the sample of both tables or of neither.
+    """
+    cutoff = F.coalesce(*(F.when(F.col("label") == label, cutoff_for(share)) for label, share in shares.items()))
+    cells = F.struct(*rows.drop("hash", "label").columns)
+    chosen = rows.where(F.col("hash") <= cutoff).groupBy("hash")
+    return chosen.agg(F.first("label"), F.count("*"), F.first(cells)).toDF("hash", "label", "n", "cells")
 
 
 def flat_values(cells: Sequence[Any]) -> Floats:

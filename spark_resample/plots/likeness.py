@@ -14,13 +14,11 @@ from pyspark.sql import functions as F
 from spark_resample import limits
 from spark_resample.base.report import Report, Result
 from spark_resample.frames.reading.census import Label
-from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.columns import Col, Columns
 from spark_resample.kernels.distance.metric import Space
 from spark_resample.kernels.rows.arrays import Floats
-from spark_resample.kernels.rows.draws import cutoff_for
 from spark_resample.kernels.search.topk import nearest
-from spark_resample.plots.inputs import columns_of, emit_of, flat_values
+from spark_resample.plots.inputs import columns_of, distinct_sample, emit_of, flat_values, identified
 
 _REAL_ROWS = 20_000
 _NEW_ROWS = 3_000
@@ -71,16 +69,16 @@ def likenesses(df: DataFrame, result: Result) -> Iterator[Likeness]:
     if not added or emit_of(report) == "removed":
         return
     columns = columns_of(df, report)
-    before, after = _hashed(df, columns), _hashed(result.data, columns)
+    before, after = _shown(df, columns), _shown(result.data, columns)
     widths = [_width(before, col) for col in columns.numeric]
     room = max(limits.SAMPLE_BYTES // 16 // (sum(widths) + 8 * len(columns.categorical) + 1), _FEWEST_ROWS)
     for label in sorted(added, key=lambda label: -added[label])[:_CLASSES_SHOWN]:
         most_real, most_new, rows = min(_REAL_ROWS, room), min(_NEW_ROWS, room), report.before[label]
         # Copies share a hash, so there may be no more distinct new rows than real ones.
         share = 2 * most_new / (min(added[label], rows) if _only_copies(report) else added[label])
-        real, new = _distinct(before, label, 2 * most_real / rows), _distinct(after, label, share)
+        real, new = distinct_sample(before, {label: 2 * most_real / rows}), distinct_sample(after, {label: share})
         if emit_of(report) == "all":
-            known = _distinct(before, label, share).selectExpr("hash", "n known")
+            known = distinct_sample(before, {label: share}).selectExpr("hash", "n known")
             new = new.join(known, "hash", "left").withColumn("n", F.expr("n - coalesce(known, 0)")).where("n > 0")
         samples = _sample(real, most_real, columns, widths), _sample(new, most_new, columns, widths)
         if all(len(sample.weights) for sample in samples):
@@ -102,12 +100,10 @@ def _added(report: Report) -> dict[Label, int]:
     return {label: max(change, 1) for label, change in changes.items() if change > 0 or -change < dropped}
 
 
-def _hashed(rows: DataFrame, columns: Columns) -> DataFrame:
-    rows = sql.with_unwrapped(rows.toDF(*(f"c{at}" for at in range(len(rows.columns)))), columns.features)
-    identity = sql.content_hash([columns.label, *columns.features, *columns.id_parts, *columns.groups])
+def _shown(rows: DataFrame, columns: Columns) -> DataFrame:
     texts = (f"left(string({col.alias}), {_TEXT_LENGTH}) {col.alias}" for col in columns.categorical)
     numbers = (col.alias if col.is_list else f"double({col.alias}) {col.alias}" for col in columns.numeric)
-    return rows.selectExpr(f"{identity} hash", f"{columns.label.alias} label", *numbers, *texts)
+    return identified(rows, columns, columns.features).selectExpr("hash", "label", *numbers, *texts)
 
 
 def _width(rows: DataFrame, col: Col) -> int:
@@ -115,12 +111,6 @@ def _width(rows: DataFrame, col: Col) -> int:
         return 1
     first = rows.select(col.alias).where(f"{col.alias} IS NOT NULL").head()
     return len(flat_values(first)) if first else 0
-
-
-def _distinct(rows: DataFrame, label: Label, share: float) -> DataFrame:
-    """By hash, so that a row is in the sample of both tables or of neither."""
-    chosen = rows.where((F.col("label") == label) & (F.col("hash") <= cutoff_for(share))).groupBy("hash")
-    return chosen.agg(F.count("*").alias("n"), F.first(F.struct(*rows.columns[2:])).alias("cells"))
 
 
 def _sample(rows: DataFrame, most: int, columns: Columns, widths: list[int]) -> Rows:

@@ -19,8 +19,7 @@ from spark_resample.errors import ResampleError
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.schema.columns import Col, Columns
 from spark_resample.kernels.rows.arrays import Floats
-from spark_resample.kernels.rows.draws import cutoff_for
-from spark_resample.plots.inputs import columns_of, emit_of, flat_values
+from spark_resample.plots.inputs import columns_of, distinct_sample, emit_of, flat_values, identified
 from spark_resample.plots.style import COLORS, GREY, picture, plain
 
 _ROWS = 3_000
@@ -49,10 +48,10 @@ def draw_rows(axes: Any, df: DataFrame, result: Result) -> None:
     columns = columns_of(df, report)
     if not columns.numeric:
         raise ResampleError("A projection needs a numeric feature, and the run had none.")
-    before, after = (_hashed(rows, columns) for rows in (df, spark_frame(result.data)))
+    before, after = (_drawable(rows, columns) for rows in (df, spark_frame(result.data)))
 
-    first = before.where("valid").head()
-    width = len(flat_values(first[3:])) if first else 0
+    first = before.head()
+    width = len(flat_values(first[2:])) if first else 0
     if not width:
         raise ResampleError("A projection needs rows in which every numeric feature has a value, and there are none.")
     each = max(min(_ROWS, limits.SAMPLE_BYTES // 16 // width) // len(labels), 10)
@@ -81,20 +80,13 @@ def draw_rows(axes: Any, df: DataFrame, result: Result) -> None:
     axes.set(title=report.sampler, xlabel=names[0], ylabel=names[1], xticks=[], yticks=[])
 
 
-def _hashed(rows: DataFrame, columns: Columns) -> DataFrame:
-    """A hash of what a sampler changes, the label, whether the row can be drawn, and the features."""
-    rows = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
-    rows = sql.with_unwrapped(rows, columns.numeric)
-    identity = sql.content_hash([columns.label, *columns.numeric, *columns.id_parts])
-    head = f"{identity} hash", f"{columns.label.alias} label", f"{sql.is_valid(columns.numeric)} valid"
-    return rows.selectExpr(*head, *(col.alias for col in columns.numeric))
+def _drawable(rows: DataFrame, columns: Columns) -> DataFrame:
+    rows = identified(rows, columns, columns.numeric).where(sql.is_valid(columns.numeric))
+    return rows.select("hash", "label", *(col.alias for col in columns.numeric))
 
 
 def _sample(rows: DataFrame, shares: Mapping[Any, float]) -> pd.DataFrame:
-    """By hash, so that a row is in the sample of both tables or of neither. Equal rows come once."""
-    cutoff = F.coalesce(*(F.when(F.col("label") == label, cutoff_for(share)) for label, share in shares.items()))
-    chosen = rows.where(F.col("valid") & (F.col("hash") <= cutoff)).groupBy("hash")
-    found = chosen.agg(F.first("label"), F.count("*"), F.first(F.struct(*rows.columns[3:]))).collect()
+    found = distinct_sample(rows, shares).collect()
     listed = [(key, label, count, flat_values(values)) for key, label, count, values in found]
     return pd.DataFrame(listed, columns=["hash", "label", "n", "x"]).set_index("hash").sort_index()
 

@@ -27,7 +27,7 @@ from spark_resample.frames.schema.columns import Names
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.aco.colony import Colony
 from spark_resample.kernels.aco.splits import Election, Seating
-from spark_resample.kernels.rows.arrays import Ints, Mask, sums_by
+from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.points import HEADER_WORDS
 from spark_resample.under.base import Selector, valid_rows_to_keep
 from spark_resample.under.colonies import hold_election
@@ -124,7 +124,7 @@ class ACOSampling(Selector):
             targets = Targets(chosen & ~small, table.strata)
             self._foresee(classes, targets)
             points = _points_of(table)
-            scores, _ = self._frequencies(table, points, targets)
+            scores = self._frequencies(table, points, targets)
             ranks = with_ranks(scores, max(table.counts), table.salt("kept"))
             ranks = ranks.selectExpr(_class_of(table), "key", "score frequency", "place rank")
             ranked = table.keyed(np.flatnonzero(chosen.any(axis=0)).tolist()).join(ranks, ["cls", "key"], "left")
@@ -165,28 +165,29 @@ class ACOSampling(Selector):
 
     def _resample(self, table: Table, targets: Targets) -> tuple[Delivery, Ints]:
         wanted, points = valid_rows_to_keep(table, targets), _points_of(table)
-        scores, histogram = self._frequencies(table, points, targets)
+        scores = self._frequencies(table, points, targets)
         with table.journal.stage("choosing the rows"):
-            best = best_rows(table, scores, histogram, wanted.ravel(), table.salt("kept"))
+            best = best_rows(table, scores, wanted.ravel(), table.salt("kept"))
         kept = KeySet(best.selectExpr(_class_of(table), "key"), {c: int(wanted[:, c].sum()) for c in targets.classes})
         return kept.kept_in(table, targets.chosen, [points]), targets.final
 
-    def _frequencies(self, table: Table, points: PointSet, targets: Targets) -> tuple[DataFrame, Ints]:
-        """The `frequencies` and the `histogram` of all the classes' outcomes."""
+    def _frequencies(self, table: Table, points: PointSet, targets: Targets) -> DataFrame:
         given = self._arguments()
         colony = Colony(**{name: given[name] for name in Colony.__annotations__})
         table.warn_of_projections()
         metric = table.metric(points, "standard" if given["estimator"] is None else None)
-        outcomes, votes = [], []
+        frequencies, votes = [], []
         for label in targets.classes:
             seating, salt = self._seating(Classes.of(table), targets, label), table.salt(f"colonies {label}")
             with table.journal.stage("running the colonies"):
                 election = Election(label, seating, colony, given["estimator"], metric, salt)
-                outcomes.append(outcome := hold_election(table, points, election, self._splits))
-            by_frequency = sums_by(outcome.histogram[:, 1], outcome.histogram[:, 2], self._splits // 2 + 1)
-            votes.append((label, {"best_fitness": outcome.best_fitness, "rows_by_frequency": by_frequency.tolist()}))
+                outcome = hold_election(table, points, election, self._splits)
+            frequencies.append(outcome.frequencies)
+            votes.append(
+                (label, {"best_fitness": outcome.best_fitness, "rows_by_frequency": outcome.rows_by_frequency})
+            )
         table.journal.details["votes"] = table.by_label(votes)
-        return union_of(own.frequencies for own in outcomes), np.vstack([own.histogram for own in outcomes])
+        return union_of(frequencies)
 
 
 def _class_of(table: Table) -> str:

@@ -21,6 +21,7 @@ from spark_resample.frames.reading.table import Table
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.rows.arrays import Ints, Mask
 from spark_resample.kernels.rows.points import NO_SLOTS
+from spark_resample.neighbors.search import warn_of_few_rows
 
 
 @with_constructor
@@ -130,11 +131,4 @@ class Cleaner(ScalesFeatures):
 
 
 def warn_of_few_neighbors(table: Table, targets: Targets, k: int) -> None:
-    sizes = table.valid_strata[targets.groups].sum(axis=1)
-    if sizes.min() <= k:
-        table.journal.warn(
-            f"There are at most {k} usable rows{table.groups.some((sizes <= k).sum())}, so those have fewer than "
-            f"{k} neighbours."
-            if table.is_grouped
-            else f"The table has only {sizes[0]} usable rows, so each has {sizes[0] - 1} neighbours instead of {k}."
-        )
+    warn_of_few_rows(table, "The table", table.valid_strata[targets.groups].sum(axis=1), k)

@@ -20,7 +20,7 @@ from spark_resample.frames.transport.exchange import Exchange, Parcel
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.aco.splits import Election, Seating, Votes
 from spark_resample.kernels.learning.models import blaming_estimator, estimator_failures
-from spark_resample.kernels.rows.arrays import Ints
+from spark_resample.kernels.rows.arrays import Ints, sums_by
 from spark_resample.kernels.rows.points import Points, RowShape
 
 log = logging.getLogger("spark_resample")
@@ -38,7 +38,7 @@ _HISTORY = -1  # in the place of a contest, for the rows that carry the fitness 
 @dataclass(frozen=True)
 class Outcome:
     frequencies: DataFrame  # contest, key and score of every row that was voted on; a contest is a stratum
-    histogram: Ints  # rows of a contest, a frequency, and how many rows have them
+    rows_by_frequency: list[int]
     best_fitness: list[float]  # the colonies' mean, by iteration
 
 
@@ -67,14 +67,13 @@ def hold_election(table: Table, points: PointSet, election: Election, splits: in
                 log.info("%s of %s colonies done", f"{done:,}", f"{colonies:,}")
         summed = union_of(waves).groupBy("contest", "key").sum("score").toDF("contest", "key", "score")
         summed = _kept(table, summed, points.sizes[election.label])
-        found = summed.selectExpr("contest", f"if(contest = {_HISTORY}, key, 0) iteration", "score").groupBy(
-            "contest", "iteration", "score"
-        )
-        rows = sorted(found.count().collect())
+        tallies = summed.selectExpr(f"if(contest = {_HISTORY}, key, -1) iteration", "score")
+        iteration, score, count = np.array(sorted(tallies.groupBy("iteration", "score").count().collect())).T
+    is_vote = iteration < 0
     return Outcome(
         summed.where(f"contest != {_HISTORY}"),
-        np.array([(contest, score, count) for contest, _, score, count in rows if contest != _HISTORY]),
-        [round(score * _FITNESS_UNIT / colonies, 6) for contest, _, score, _ in rows if contest == _HISTORY],
+        sums_by(score[is_vote], count[is_vote], splits // 2 + 1).tolist(),
+        [round(total * _FITNESS_UNIT / colonies, 6) for total in score[~is_vote].tolist()],
     )
 
 
@@ -133,13 +132,13 @@ def _colony_seconds(table: Table, points: PointSet, election: Election) -> float
 
 
 def _kept(table: Table, votes: DataFrame, rows: int) -> DataFrame:
-    """The votes are read three times, and the colonies should run once, also where nothing can be staged."""
+    """The votes are read four times, and the colonies should run once, also where nothing can be staged."""
     votes = table.run.staging.keep(votes)
     if table.run.staging.keeps:
         return votes
     if 64 * rows <= limits.HEAD_BYTES:
         return table.run.spark.createDataFrame(votes.collect(), votes.schema)
-    table.journal.warn("Nothing can be staged, so the colonies run three times over. Set staging to a path or schema.")
+    table.journal.warn("Nothing can be staged, so the colonies run four times over. Set staging to a path or schema.")
     return votes
 
 

@@ -15,6 +15,7 @@ from spark_resample import (
     RUSBoostClassifier,
     SMOTEBoostClassifier,
 )
+from spark_resample.ensemble.databoost_im import _levels
 from tests import reference
 from tests.ensemble.conftest import X3, Y3, X, Y, assembled, rows_in, spy
 from tests.helpers import blobs
@@ -121,6 +122,13 @@ def test_databoost_im(spark, x, y, rate):
             new, real = features[(at < 0) & (own == label)], x[y == label]
             assert np.abs(new.mean(axis=0) - real.mean(axis=0)).max() < 4.5 / len(new) ** 0.5
             np.testing.assert_allclose(new.std(axis=0), real.std(axis=0), rtol=0.25)
+
+
+def test_databoost_im_brings_the_driver_fewer_levels_of_weight_for_more_classes(spark):
+    rows = spark.range(20_000).selectExpr("id % 1000 cls", "pow(2, id / 2000) weight")
+    counts, weights = _levels(rows, 1000)
+    assert counts.shape == (80, 1000) and (counts.sum(axis=0) == 20).all()
+    assert weights.sum() == pytest.approx((2 ** (np.arange(20_000) / 2000)).sum())
 
 
 @pytest.mark.thorough

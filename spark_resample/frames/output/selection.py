@@ -16,8 +16,8 @@ from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema import expressions as sql
 from spark_resample.frames.transport.point_set import PointSet
 from spark_resample.kernels.generation.quotas import Quotas
-from spark_resample.kernels.rows.arrays import Floats, Ints, Mask, place_in_run, run_starts, sums_before
-from spark_resample.kernels.rows.draws import HIGHEST, LOWEST, draw
+from spark_resample.kernels.rows.arrays import Ints, Mask, place_in_run, run_starts
+from spark_resample.kernels.rows.draws import HIGHEST, LOWEST, cutoffs_for, draw
 from spark_resample.kernels.rows.points import Points
 
 _DEVIATIONS = 8
@@ -40,7 +40,7 @@ class _Windows:
     def of(cls, sizes: Ints, wanted: Ints) -> _Windows:
         is_open, rows = (wanted > 0) & (wanted < sizes), np.maximum(sizes, 1)
         margin = _DEVIATIONS * np.sqrt(wanted * np.maximum(1 - wanted / rows, 0)) + _DEVIATIONS**2
-        low, high = (np.where(is_open, _cutoffs_for((wanted + side) / rows), LOWEST) for side in (-margin, margin))
+        low, high = (np.where(is_open, cutoffs_for((wanted + side) / rows), LOWEST) for side in (-margin, margin))
         return cls(np.flatnonzero(is_open), low, high, np.where(wanted > 0, HIGHEST, LOWEST))
 
     def closed(self, contests: Ints, draws: Ints) -> Ints:
@@ -49,10 +49,6 @@ class _Windows:
         cutoffs = self.cutoffs.copy()
         cutoffs[contests] = draws
         return cutoffs
-
-
-def _cutoffs_for(shares: Floats) -> Ints:
-    return np.where(shares < 1, ((np.clip(shares, 0, 1 - 2.0**-53) - 0.5) * 2.0**64).astype(np.int64), HIGHEST)
 
 
 def highest_cutoffs(sizes: Ints, wanted: Ints) -> Ints:
@@ -137,17 +133,18 @@ def is_selected(salt: int) -> str:
     return f"coalesce({sql.draw_of('key', salt)} <= cutoff, false)"
 
 
-def best_rows(table: Table, rows: DataFrame, histogram: Ints, wanted: Ints, salt: int) -> DataFrame:
-    """The wanted number of each ``contest``'s rows with the highest ``score``, ties by keyed draw.
-
-    Each row of `histogram` has a contest, a score, and how many rows have them.
-    """
-    contest, score, count = histogram[np.lexsort((-histogram[:, 1], histogram[:, 0]))].T
-    left = wanted[contest] - sums_before(count, run_starts(contest))
-    is_last = (left > 0) & (left <= count)
-    at, threshold = contest[is_last], score[is_last]
+def best_rows(table: Table, rows: DataFrame, wanted: Ints, salt: int) -> DataFrame:
+    """The wanted number of each ``contest``'s rows with the highest ``score``, ties by keyed draw."""
+    contests, better = np.flatnonzero(wanted), "sum(count) OVER (PARTITION BY contest ORDER BY score DESC) - count"
+    last_scores = (
+        table.with_values(rows.groupBy("contest", "score").count(), {"contest": contests}, wanted=wanted[contests])
+        .selectExpr("contest", "score", "count", f"wanted - ({better}) places")
+        .where("places BETWEEN 1 AND count")
+        .collect()
+    )
+    at, threshold, count, places = np.array(last_scores, dtype=np.int64).reshape(-1, 4).T
     sizes, winners = np.zeros_like(wanted), np.zeros_like(wanted)
-    sizes[at], winners[at] = count[is_last], left[is_last]
+    sizes[at], winners[at] = count, places
     tied = table.with_values(rows, {"contest": at}, threshold=threshold).where("score = threshold")
     cutoffs = find_cutoffs(table, tied, sizes, winners, salt)
     judged = table.with_values(rows, {"contest": at}, threshold=threshold, cutoff=cutoffs[at])

@@ -28,7 +28,7 @@ class Journal:
         start = time.perf_counter()
         with progress(self.spark, f"{self.title}: {name}"):
             yield
-        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
+        self.seconds[name] = round(self.seconds.get(name, 0.0) + time.perf_counter() - start, 3)
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:

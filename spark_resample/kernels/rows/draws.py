@@ -41,9 +41,13 @@ def uniform(keys: Ints, salt: int | Ints) -> Floats:
     return (draw(keys, salt).view(np.uint64) >> np.uint64(11)).view(np.int64).astype(np.float64) * 2.0**-53
 
 
+def cutoffs_for(shares: Floats) -> Ints:
+    """For each share, the value that about so many of all draws stay at or below."""
+    return np.where(shares < 1, ((np.clip(shares, 0, 1 - 2.0**-53) - 0.5) * 2.0**64).astype(np.int64), HIGHEST)
+
+
 def cutoff_for(share: float) -> int:
-    """The value that about this share of all draws stay at or below."""
-    return min(HIGHEST, LOWEST + int(max(share, 0.0) * 2.0**64))
+    return int(cutoffs_for(np.array([share], dtype=float))[0])
 
 
 def row_hash(values: Floats | Ints) -> Ints:
