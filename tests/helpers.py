@@ -12,6 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 import spark_resample
 from spark_resample.base.sampler import TableSampler
+from spark_resample.frames.platform.staging import Staging
+from spark_resample.kernels.rows.draws import choice
 
 SAMPLERS = [
     kind
@@ -135,3 +137,9 @@ def account(spark):
     jobs = tracker.getJobIdsForGroup(group)
     stages = {stage for job in jobs for stage in tracker.getJobInfo(job).stageIds}
     spent.jobs, spent.bytes_read = len(jobs), [store.lastStageAttempt(stage).inputBytes() for stage in stages]
+
+
+def folds_of(sampler, df, purpose, count):
+    """Which rows go together is a draw, so the references are told."""
+    keys = np.array([row[0] for row in df.orderBy("id").selectExpr("xxhash64(id)").collect()])
+    return choice(keys, sampler._table(df, Staging("none"), False).salt(purpose), count)

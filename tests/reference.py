@@ -85,3 +85,14 @@ def value_differences(codes, y):
         )
         total = total + cdist(shares, shares, "cityblock") ** 2
     return total
+
+
+def filtered(x, y, tree, parts_in, most_wrong):
+    """The rows that the iterative-partitioning filter keeps, and how many it removes in each round."""
+    left, removed = np.arange(len(y)), []
+    while len(removed) < 3 or max(removed[-3:]) >= 0.01 * len(y):
+        parts = parts_in(len(removed))[left]
+        wrong = sum(tree.fit(x[left[parts == p]], y[left[parts == p]]).predict(x[left]) != y[left] for p in set(parts))
+        removed.append((wrong > most_wrong).sum())
+        left = left[wrong <= most_wrong]
+    return left, removed

@@ -17,9 +17,8 @@ from spark_resample import (
     limits,
 )
 from tests import reference
-from tests.helpers import bag, blobs, frame, resample
+from tests.helpers import bag, blobs, folds_of, frame, resample
 from tests.samplers.test_cleaners import kept, kept_by_peer
-from tests.samplers.test_selectors import folds_of
 
 THOROUGH = pytest.mark.thorough
 EDITORS = pytest.mark.parametrize(
@@ -99,12 +98,8 @@ def test_the_filter_removes_what_the_trees_get_wrong_until_it_is_quiet(spark, vo
     sampler = IterativePartitioningFilter(
         estimator=tree, n_partitions=5, voting=voting, sampling_strategy="all", id_col="id"
     )
-    df, left, removed = frame(spark, x, y), reference.rows(y >= 0), []
-    while len(removed) < 3 or max(removed[-3:]) >= 0.01 * len(y):
-        parts = folds_of(sampler, df, f"round {len(removed)}", 5)[left]
-        wrong = sum(tree.fit(x[left[parts == p]], y[left[parts == p]]).predict(x[left]) != y[left] for p in range(5))
-        removed.append((is_noise := wrong > (2 if voting == "majority" else 4)).sum())
-        left = left[~is_noise]
+    df, most_wrong = frame(spark, x, y), 2 if voting == "majority" else 4
+    left, removed = reference.filtered(x, y, tree, lambda at: folds_of(sampler, df, f"round {at}", 5), most_wrong)
     out, report = resample(sampler, df)
     assert set(out.id) == set(left) and report.details["removed_by_round"] == removed
 

@@ -11,10 +11,8 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 
 from spark_resample import ClusterCentroids, InstanceHardnessThreshold, NearMiss, RandomUnderSampler, ResampleError
-from spark_resample.frames.platform.staging import Staging
-from spark_resample.kernels.rows.draws import choice
 from tests import reference
-from tests.helpers import bag, blobs, frame, from_pandas, resample, warned
+from tests.helpers import bag, blobs, folds_of, frame, from_pandas, resample, warned
 from tests.samplers.test_cleaners import kept, kept_by_peer
 
 THOROUGH = pytest.mark.thorough
@@ -110,12 +108,6 @@ def test_long_sparse_vectors_are_never_averaged(spark):
     assert not bag(resample(ClusterCentroids(), df)[0].values) - bag(rows)
     with pytest.raises(ResampleError, match=r'fill in the zeros.*voting="hard"'):
         ClusterCentroids(voting="soft").run(df)
-
-
-def folds_of(sampler, df, purpose, count):
-    """Which rows go together is a draw, so the references are told."""
-    keys = np.array([row[0] for row in df.orderBy("id").selectExpr("xxhash64(id)").collect()])
-    return choice(keys, sampler._table(df, Staging("none"), False).salt(purpose), count)
 
 
 @pytest.mark.parametrize("counts", [[300, 60], pytest.param([200, 40, 120], marks=THOROUGH)])
