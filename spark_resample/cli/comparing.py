@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, cast
 
-import pandas as pd
 from pyspark.ml import Estimator, Pipeline, Transformer, classification
 from pyspark.ml.feature import FeatureHasher, Imputer, VectorAssembler
 from pyspark.ml.functions import array_to_vector
@@ -30,7 +29,6 @@ from spark_resample.errors import ResampleError, ResampleWarning
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema.columns import Col, Names, quoted
-from spark_resample.kernels.scoring.tally import FIRST_SCORES
 from spark_resample.ml.comparison import compare
 from spark_resample.ml.results import Comparison
 
@@ -86,12 +84,7 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
             report_file.write_text(_report(table, settings))
     for message in dict.fromkeys(str(w.message) for w in warned if w.category is ResampleWarning):
         log.warning("%s", message)
-    shown_scores = dict.fromkeys([*FIRST_SCORES, own["score"]])
-    cells = {
-        name: table[name].map("{:.3f}".format) + table[f"{name}_std"].map(" ± {:.3f}".format) for name in shown_scores
-    }
-    shown = pd.DataFrame(cells).replace(" ± nan|nan", "", regex=True).assign(seconds=table["seconds"].round(1))
-    return f"{shown.rename_axis(None).to_string(na_rep='')}\n{table.verdict}"
+    return repr(table)
 
 
 def _samplers(methods: list[str], ratios: list[str] | None, shared: Mapping[str, Any]) -> dict[str, Sampler]:

@@ -77,7 +77,15 @@ class Comparison(pd.DataFrame):  # type: ignore[misc]
         return found
 
     def __repr__(self) -> str:
-        return f"{pd.DataFrame(self)!r}\n{getattr(self, 'verdict', '')}"
+        """The main scores and the verdict. pandas would show only the first and the last of the many columns."""
+        others = set(SCORES) - {*FIRST_SCORES, getattr(self, "about", {}).get("score")}
+        cells = {
+            name: self[name].map("{:.3f}".format) + self[f"{name}_std"].map(" ± {:.3f}".format)
+            for name in self
+            if f"{name}_std" in self and name not in others
+        }
+        shown = pd.DataFrame(cells).replace(" ± nan|nan", "", regex=True).join(self.filter(["seconds"]).round(1))
+        return f"{shown.rename_axis(None).to_string(na_rep='')}\n{getattr(self, 'verdict', '')}"
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(getattr(self, 'verdict', ''))}</p>{pd.DataFrame(self)._repr_html_() or ''}"
