@@ -40,10 +40,10 @@ def test_the_settings_agree_with_the_sizing_table():
 
     settings = cluster_settings()
     cores = int(settings["spark.executor.cores"])
-    heap, python = allowed("Driver")
+    heap, python = allowed("The driver")
     assert {name: size for name, size in settings.items() if "memory" in name} == {
-        "spark.executor.memory": f"{cores * allowed('Heap')[0]}g",
-        "spark.executor.memoryOverhead": f"{cores * allowed('Memory outside the heap')[0]}g",
+        "spark.executor.memory": f"{cores * allowed('The heap of an executor')[0]}g",
+        "spark.executor.memoryOverhead": f"{cores * allowed('Memory outside that heap')[0]}g",
         "spark.driver.memory": f"{heap}g",
         "spark.driver.memoryOverhead": f"{python}g",
     }
