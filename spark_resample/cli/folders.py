@@ -23,7 +23,7 @@ _LITTER = re.compile(
 )
 _PARTITION = re.compile(r"[^.=][^=]*=.*")
 # People keep notes and settings as CSV and JSON too, and backups under a further suffix.
-_DATA = re.compile(r"(?i).*\.(parquet|orc)|part[-_.]?\d.*\.(csv|tsv|jsonl?)(\.(gz|bz2|deflate|snappy|lz4|zst))?")
+_DATA = re.compile(r"(?i).*\.(parquet|orc)|part-\d{5}.*\.(csv|tsv|jsonl?)(\.(gz|bz2|deflate|snappy|lz4|zst))?")
 _GLIMPSE = 1_000
 
 Parts = tuple[str, ...]

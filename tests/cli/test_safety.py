@@ -108,9 +108,10 @@ def test_an_overwrite_deletes_only_an_earlier_output(unharmed, source, earlier, 
 
 def test_a_file_that_only_begins_like_sparks_is_not_deleted(unharmed, source, tmp_path):
     (tmp_path / "out").mkdir()
-    for name in ("part-00000.csv", "participants.csv"):
+    for name in ("part-00000.csv", "participants.csv", "part1.csv", "Part_2_notes.csv"):
         small_table().to_csv(tmp_path / "out" / name, index=False)
-    assert "holds 'participants.csv', which" in unharmed(source, tmp_path / "out", *OVERWRITE)
+    said = unharmed(source, tmp_path / "out", *OVERWRITE)
+    assert "holds 'Part_2_notes.csv', 'part1.csv', 'participants.csv', which" in said
     (tmp_path / "notes.txt").write_text("mine")
     assert "doesn't look like a table" in unharmed(source, tmp_path / "notes.txt", *OVERWRITE)
 
