@@ -83,13 +83,13 @@ def correct_prior(
         )
     refuse_groups([report])
     factors = _factors(report, labels)
-    shares = rescaled(vector_to_array(F.col(quoted(probability_col))), factors)
+    shares = vector_to_array(F.col(quoted(probability_col)))
     misfit = F.raise_error(f"The probability vector doesn't have {len(factors)} classes. Give their order in labels.")
-    return array_to_vector(F.when(F.get(shares, 0).isNull(), misfit).otherwise(shares))
+    return array_to_vector(F.when(F.size(shares) == len(factors), rescaled(shares, factors)).otherwise(misfit))
 
 
 def rescaled(shares: Column, factors: Sequence[float]) -> Column:
-    """Each probability times its factor, scaled to add up to 1 again. All are null if the lengths differ."""
+    """Each probability times its factor, scaled to add up to 1 again."""
     scaled = F.zip_with(shares, F.array(*map(F.lit, factors)), lambda share, factor: share * factor)
     return F.aggregate(
         scaled, F.lit(0.0), lambda so_far, share: so_far + share, lambda total: F.transform(scaled, lambda s: s / total)

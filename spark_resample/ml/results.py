@@ -43,7 +43,7 @@ class Comparison(pd.DataFrame):  # type: ignore[misc]
         The data, the model, the folds and the settings.
     """
 
-    _metadata: ClassVar[list[str]] = ["verdict", "best", "about", *_TABLES]
+    _metadata: ClassVar[list[str]] = ["verdict", "best", "about", "_first_types", *_TABLES]
 
     verdict: str
     best: str
@@ -51,6 +51,7 @@ class Comparison(pd.DataFrame):  # type: ignore[misc]
     folds: pd.DataFrame
     intervals: pd.DataFrame
     curves: pd.DataFrame
+    _first_types: pd.Series  # of the columns, before a user changed any
 
     def to_report(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
@@ -72,23 +73,30 @@ class Comparison(pd.DataFrame):  # type: ignore[misc]
             raise ResampleError(f"This release reads comparisons of format_version 1 and 2, not {version!r}.")
         rows = pd.DataFrame(saved["comparison"]).set_index("name")
         found = cls(rows.astype(dict.fromkeys(rows.columns.drop("sampler"), float)))
+        found._first_types = found.dtypes
         found.verdict, found.best, found.about = saved.get("verdict", ""), saved.get("best", ""), saved.get("about", {})
         found.folds, found.intervals, found.curves = (pd.DataFrame(saved.get(name, [])) for name in _TABLES)
         return found
 
     def __repr__(self) -> str:
         """The main scores and the verdict. pandas would show only the first and the last of the many columns."""
-        others = set(SCORES) - {*FIRST_SCORES, getattr(self, "about", {}).get("score")}
-        cells = {
-            name: self[name].map("{:.3f}".format) + self[f"{name}_std"].map(" ± {:.3f}".format)
-            for name in self
-            if f"{name}_std" in self and name not in others
-        }
-        shown = pd.DataFrame(cells).replace(" ± nan|nan", "", regex=True).join(self.filter(["seconds"]).round(1))
-        return f"{shown.rename_axis(None).to_string(na_rep='')}\n{getattr(self, 'verdict', '')}"
+        table = pd.DataFrame(self)
+        is_unedited = table.dtypes.equals(getattr(self, "_first_types", None))
+        shown = _main_scores(table, self.about.get("score")) if is_unedited else repr(table)
+        return f"{shown}\n{getattr(self, 'verdict', '')}"
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(getattr(self, 'verdict', ''))}</p>{pd.DataFrame(self)._repr_html_() or ''}"
+
+
+def _main_scores(table: pd.DataFrame, deciding: str | None) -> str:
+    shown = pd.DataFrame(index=table.index.rename(None))
+    for name in table:
+        if f"{name}_std" in table and (name in (*FIRST_SCORES, deciding) or name not in SCORES):
+            number = ("{:.3f}" if name in SCORES else "{:.4g}").format  # a user's own can be of any size
+            shown[name] = (table[name].map(number) + " ± " + table[f"{name}_std"].map(number)).to_numpy()
+    shown = shown.replace(" ± nan|nan", "", regex=True).assign(seconds=table["seconds"].round(1).to_numpy())
+    return shown.to_string(na_rep="")
 
 
 def comparison_of(
@@ -107,7 +115,7 @@ def comparison_of(
     paired = [column for score in scores for column in (score, f"{score}_std")]
     released = 2 * len(FIRST_SCORES)  # the first columns keep their places
     found = Comparison(table[[*paired[:released], "seconds", "ratio", "sampler", *paired[released:]]])
-    found.about, found.folds = about, folds
+    found.about, found.folds, found._first_types = about, folds, found.dtypes
     found.intervals = pd.DataFrame(_interval(scored, name, score) for name in scored for score in scores)
     found.curves = pd.concat(
         [_curves(name, list(by_fold.values())) for name, by_fold in scored.items()], ignore_index=True

@@ -52,7 +52,7 @@ def distinct_sample(rows: DataFrame, shares: Mapping[Any, float]) -> DataFrame:
     """
     cutoff = F.coalesce(*(F.when(F.col("label") == label, cutoff_for(share)) for label, share in shares.items()))
     cells = F.struct(*rows.drop("hash", "label").columns)
-    chosen = rows.where(F.col("hash") <= cutoff).groupBy("hash")
+    chosen = rows.where(F.col("label").isin(list(shares)) & (F.col("hash") <= cutoff)).groupBy("hash")
     return chosen.agg(F.first("label"), F.count("*"), F.first(cells)).toDF("hash", "label", "n", "cells")
 
 

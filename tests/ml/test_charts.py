@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from spark_resample import plots
+from spark_resample import Comparison, plots
 
 
 def drawn(**ratios):
@@ -45,3 +45,13 @@ def test_a_tiny_gap_in_a_score_looks_tiny():
     table = pd.DataFrame({"roc_auc": [0.9700, 0.9702], "roc_auc_std": np.nan, "sampler": [None, "SMOTE"]})
     low, high = plots.comparison(table).axes[0].get_xlim()
     assert low < 0.97 < high and 0.0002 / (high - low) < 0.01
+
+
+def test_a_comparison_prints_its_main_scores_until_its_columns_are_edited():
+    scores = {"g_mean": 0.5, "g_mean_std": 0.125, "recall": 0.75, "recall_std": 0.25, "risk": 2e-5, "risk_std": None}
+    rows = [{"name": "plain", **scores, "seconds": 1.26, "sampler": None}]
+    found = Comparison.from_report({"format_version": 2, "comparison": rows, "verdict": "No gain."})
+    assert " ".join(repr(found).split()) == "g_mean risk seconds plain 0.500 ± 0.125 2e-05 1.3 No gain."
+    found["g_mean"] = found["g_mean"].map("{:.1%}".format)
+    found["cost"] = 17
+    assert all(text in repr(found) for text in ("50.0%", "17", "No gain."))

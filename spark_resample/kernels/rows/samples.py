@@ -9,7 +9,7 @@ import numpy as np
 
 from spark_resample import limits
 from spark_resample.kernels.rows.arrays import Ints, Mask
-from spark_resample.kernels.rows.draws import LOWEST, cutoff_for, draw, salt_of
+from spark_resample.kernels.rows.draws import LOWEST, cutoff_for, cutoffs_for, draw, salt_of
 from spark_resample.kernels.rows.points import Points, RowShape
 
 SAMPLE_SALT = salt_of("sample")
@@ -31,7 +31,7 @@ def fractions_for(sizes: Mapping[int, int], shape: RowShape) -> dict[int, float]
 def is_drawn(points: Points, fractions: Mapping[int, float], by: Ints | None = None) -> Mask:
     """The fractions are by class, or `by` some other number of each point."""
     cutoffs = np.full(max(fractions, default=0) + 2, LOWEST)
-    cutoffs[list(fractions)] = list(map(cutoff_for, fractions.values()))
+    cutoffs[list(fractions)] = cutoffs_for(np.fromiter(fractions.values(), float))
     return sample_draw(points) <= cutoffs.take(points.label if by is None else by, mode="clip")
 
 
