@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.naive_bayes import GaussianNB
 
 from spark_resample import (
     ADASYN,
@@ -11,6 +12,7 @@ from spark_resample import (
     SMOTE,
     ACOSampling,
     ClusterCentroids,
+    InstanceHardnessThreshold,
     NearMiss,
     OneSidedSelection,
     RandomOverSampler,
@@ -112,7 +114,9 @@ def test_the_jobs_dont_depend_on_the_number_of_groups(spark, monkeypatch, kind):
 @pytest.mark.parametrize("kind", [kind for kind in SAMPLERS if kind is not ACOSampling])
 def test_a_hundred_thousand_small_groups_beside_a_large_one(spark, kind):
     df = many_groups(spark, 2_500_000, "least(id div 20, 100000)")
-    with make(kind, **GROUPED).run(df) as result:
+    # Each group has models of its own, and half a million forests would take hours.
+    cheap = {"estimator": GaussianNB(), "cv": 2} if kind is InstanceHardnessThreshold else {}
+    with make(kind, **cheap, **GROUPED).run(df) as result:
         sizes = result.data.groupBy("region").pivot("label", [0, 1]).count().fillna(0).toPandas().set_index("region")
     assert sizes.sum().tolist() == list(result.report.after.values()) and result.report.groups["count"] == 100_001
     assert tuple(sizes.loc[100_000]) == reported(result.report)["100000"]
