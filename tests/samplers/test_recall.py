@@ -32,7 +32,7 @@ def test_the_partners_that_lsh_finds_through_the_shards_are_the_true_neighbours(
 def test_recall_reaches_the_target_and_is_reported_truly(spark, name, family):
     x, y = workloads.KINDS[name](30_000, 0.3) if name in workloads.KINDS else keel(name)
     sampler, staging = SMOTE(id_col="id", neighbors=LSH(family=family)), Staging("auto")
-    table = sampler._table(frame(spark, x, y), staging, False, lambda labels, _: Needs(range(len(labels))))
+    table = sampler._table(frame(spark, x, y), staging, False, lambda census, _: Needs(range(len(census.labels))))
     points = table.points(table.classes)
     blocks = sampler._search(table, points).nearest(points, points, 5, "test").map(lambda h: (h.queries.x, h.distance))
     asked, found = (np.concatenate(part) for part in zip(*blocks.collect(), strict=True))

@@ -46,7 +46,7 @@ def test_invalid_rows_beyond_the_target_are_reported(spark):
 
 def centres(df, clusters, seed):
     staging = Staging("auto")
-    table = SBC(id_col="id")._table(df, staging, False, lambda labels, _: Needs(range(len(labels))))
+    table = SBC(id_col="id")._table(df, staging, False, lambda census, _: Needs(range(len(census.labels))))
     points = table.points(table.classes)
     found = fit_kmeans(points, table.metric(points), clusters, seed)
     staging.release()

@@ -186,7 +186,9 @@ def test_the_rows_are_the_recorded_ones(kind, baseline, request):
 def test_lsh_gives_one_answer(kind, spark, as_if_large, monkeypatch):
     if not takes(kind, "neighbors"):
         pytest.skip("searches no neighbours")
-    df = frame(spark, *blobs([700, 250], width=3))
+    x, y = blobs([700, 250], width=3)
+    # To SMOTEN, the values that only one class has are all alike, and there would be nothing to hash.
+    df = frame(spark, x.round(1) if kind is SMOTEN else x, y)
     sampler = make(kind, id_col="id", neighbors=LSH(target_recall=0.9), **({"k3": 5}))
     with sampler.run(df) as result:
         expected = bag(result.data.collect())

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from pyspark.sql import functions as F
 from sklearn.naive_bayes import GaussianNB
 
 from spark_resample import (
@@ -10,6 +11,7 @@ from spark_resample import (
     LSH,
     SBC,
     SMOTE,
+    SMOTEN,
     ACOSampling,
     ClusterCentroids,
     InstanceHardnessThreshold,
@@ -114,6 +116,8 @@ def test_the_jobs_dont_depend_on_the_number_of_groups(spark, monkeypatch, kind):
 @pytest.mark.parametrize("kind", [kind for kind in SAMPLERS if kind is not ACOSampling])
 def test_a_hundred_thousand_small_groups_beside_a_large_one(spark, kind):
     df = many_groups(spark, 2_500_000, "least(id div 20, 100000)")
+    if kind is SMOTEN:  # it would refuse millions of distinct values
+        df = df.withColumns({name: F.round(name, 1) for name in ("f0", "f1")})
     # Each group has models of its own, and half a million forests would take hours.
     cheap = {"estimator": GaussianNB(), "cv": 2} if kind is InstanceHardnessThreshold else {}
     with make(kind, **cheap, **GROUPED).run(df) as result:
