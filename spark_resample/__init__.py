@@ -63,7 +63,7 @@ if TYPE_CHECKING:  # for editors; a test keeps it the same as the tables below
     from spark_resample.under.sbc import SBC as SBC
     from spark_resample.under.tomek_links import TomekLinks as TomekLinks
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # A sampler is registered here, under its method on the command line. The shared tests find it too.
 _SAMPLERS = {

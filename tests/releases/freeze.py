@@ -5,6 +5,8 @@ python -m tests.releases.freeze tests/releases/VERSION
 
 import inspect
 import json
+import os
+import re
 import shutil
 import sys
 import tempfile
@@ -25,6 +27,10 @@ from spark_resample.cli.main import main
 def table(spark):
     columns = "id", "100 + 40 * sin(id) + id % 20 amount", "20 + id % 47 age", "concat('c', id % 3) country"
     return spark.range(0, 400, 1, 1).selectExpr(*columns, "int(id % 20 = 19) is_fraud")
+
+
+def risks(model, rows):
+    return [row.probability[1] for row in model.transform(rows).orderBy("id").head(40)]
 
 
 def signature(function):
@@ -57,7 +63,7 @@ def flags():
 
 def job_contents(path):
     job = Job.parse(parse_flags(["run", str(path), "--allow-functions"])[1])
-    return {"settings": vars(job.settings), "steps": [repr(step) for step in job.steps]}
+    return {"settings": vars(job.settings), "steps": [re.sub(" at 0x[0-9a-f]+", "", repr(step)) for step in job.steps]}
 
 
 def freeze(folder):
@@ -72,19 +78,25 @@ def freeze(folder):
     store("names.json", public_names())
     store("flags.json", flags())
 
+    os.environ["PYSPARK_PYTHON"] = sys.executable
     spark = SparkSession.builder.master("local[2]").config("spark.sql.shuffle.partitions", 2).getOrCreate()
     label = {"label_col": "is_fraud", "id_col": "id"}
     smote = sr.SMOTE(k_neighbors=3, sampling_strategy=0.5, neighbors=sr.LSH(target_recall=0.9), **label)
     chain = sr.Chain(steps=[sr.RandomUnderSampler(sampling_strategy={0: 200}, **label), smote])
     assembler = VectorAssembler(inputCols=["amount", "age"], outputCol="features")
+    logistic = LogisticRegression(labelCol="is_fraud", maxIter=3)
     aco = {"n_splits": 2, "n_ants": 3, "n_iterations": 2, "pheromone_bounds": (1, 3)}
     saved = {
-        "pipeline": sr.ResamplingPipeline(
-            stages=[assembler, chain, LogisticRegression(labelCol="is_fraud", maxIter=3)]
-        ),
+        "pipeline": sr.ResamplingPipeline(stages=[assembler, chain, logistic]),
         "aco": sr.ACOSampling(estimator=SVC(C=2, class_weight={1: 3}), **aco, **label),
         "evaluator": sr.GMeanEvaluator(labelCol="is_fraud"),
+        "calibrating": sr.ResamplingPipeline(stages=[assembler, smote, logistic], correct_prior=True),
+        "ensemble": sr.RUSBoostClassifier(estimator=logistic, n_estimators=2, labelCol="is_fraud"),
     }
+    assembled = assembler.transform(table(spark))
+    saved |= {"calibrated": saved["calibrating"].fit(table(spark)), "ensemble-model": saved["ensemble"].fit(assembled)}
+    scored = {"calibrated": table(spark), "ensemble-model": assembled}
+    store("risks.json", {name: risks(saved[name], rows) for name, rows in scored.items()})
     for name, value in saved.items():
         value.save(str(folder / name))
     for litter in (*folder.rglob(".*.crc"), *folder.rglob("_SUCCESS")):
@@ -95,6 +107,8 @@ def freeze(folder):
         main(["run", str(folder / "jobs/under-then-smote.yaml"), *places, "--report", str(folder / "run.json")])
         compared = ["--label-col", "is_fraud", "--id-col", "id", "--methods", "random-under", "--n-folds", "2"]
         main(["compare", source, *compared, "--report", str(folder / "comparison.json")])
+    for name in ("run.json", "comparison.json"):  # they name their input, which should be no place on one machine
+        store(name, json.loads((folder / name).read_text().replace(scratch, "/data")))
 
 
 if __name__ == "__main__":

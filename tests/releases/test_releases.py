@@ -3,15 +3,30 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from pyspark.ml import PipelineModel
 
-from spark_resample import ACOSampling, Comparison, GMeanEvaluator, Report, ResamplingPipeline, plots
+from spark_resample import (
+    ACOSampling,
+    Comparison,
+    EnsembleModel,
+    GMeanEvaluator,
+    Report,
+    ResamplingPipeline,
+    RUSBoostClassifier,
+    plots,
+)
 from spark_resample.base.report import FORMAT_VERSION
 from tests.releases import freeze
 
 
-@pytest.fixture(params=sorted(path.parent for path in Path(__file__).parent.glob("*/names.json")), ids=lambda p: p.name)
+def releases_with(name):
+    return [pytest.param(path.parent, id=path.parent.name) for path in sorted(Path(__file__).parent.glob(f"*/{name}"))]
+
+
+@pytest.fixture(params=releases_with("names.json"))
 def release(request):
     return request.param
 
@@ -53,7 +68,7 @@ def test_a_run_report_opens_whole(release):
 def test_a_comparison_report_can_be_drawn(release):
     table = pd.DataFrame(stored(release, "comparison.json")["comparison"]).set_index("name")
     opened = Comparison.from_report(stored(release, "comparison.json"))
-    assert opened.to_report()["comparison"] == stored(release, "comparison.json")["comparison"]
+    assert_holds(opened.to_report(), stored(release, "comparison.json"))
     for own in (table, opened):
         names = [label.get_text() for label in plots.comparison(own).axes[0].get_yticklabels()]
         assert names == list(table.index) and names[:3] == ["no resampling", "class weights", "random-under"]
@@ -79,6 +94,8 @@ def test_a_job_file_runs_to_the_same_report(release, spark, command, tmp_path):
     then = stored(release, "run.json")
     for report in (then, *then["steps"]):
         del report["seconds"]
+    if "job" in then:
+        then["job"] = {name: then["job"][name] for name in ("status", "error", "where", "mode", "written")}
     assert_holds(stored(tmp_path, "run.json"), then)
 
 
@@ -101,3 +118,23 @@ def test_a_saved_aco_sampling_with_an_svc_runs(release, spark):
     assert sampler.getOrDefault("pheromone_bounds") == (1, 3)
     with sampler.run(freeze.table(spark)) as result:
         assert sorted(row.is_fraud for row in result.data.collect()) == [0] * 20 + [1] * 20
+
+
+@pytest.mark.parametrize("release", releases_with("risks.json"))
+def test_saved_models_give_the_risks_that_they_gave(release, spark):
+    then, table = stored(release, "risks.json"), freeze.table(spark)
+    calibrated, ensemble = (
+        PipelineModel.load(str(release / "calibrated")),
+        EnsembleModel.load(str(release / "ensemble-model")),
+    )
+    assert freeze.risks(calibrated, table) == pytest.approx(then["calibrated"])
+    assert freeze.risks(ensemble, calibrated.stages[0].transform(table)) == pytest.approx(then["ensemble-model"])
+
+
+@pytest.mark.parametrize("release", releases_with("risks.json"))
+def test_a_saved_calibrating_pipeline_and_a_saved_ensemble_fit(release, spark):
+    table = freeze.table(spark)
+    model = ResamplingPipeline.load(str(release / "calibrating")).fit(table)
+    assert 0.03 < np.mean(freeze.risks(model, table)) < 0.08  # of the rows that it was fitted on, a third are frauds
+    boosted = RUSBoostClassifier.load(str(release / "ensemble")).fit(model.stages[0].transform(table))
+    assert boosted.report.after == {0: 20, 1: 20} and boosted.members[0].getMaxIter() == 3
