@@ -94,6 +94,7 @@ def test_a_job_file_runs_to_the_same_report(release, spark, command, tmp_path):
     then = stored(release, "run.json")
     for report in (then, *then["steps"]):
         del report["seconds"]
+        report["details"].pop("kernel", None)  # it depends on what the process has compiled so far
     if "job" in then:
         then["job"] = {name: then["job"][name] for name in ("status", "error", "where", "mode", "written")}
     assert_holds(stored(tmp_path, "run.json"), then)
