@@ -141,12 +141,12 @@ def _add_files(data: DataFrame, output: Output) -> None:
 
 @contextmanager
 def _tidied_on_failure(spark: SparkSession, path: StoredPath | None, table: str | None, is_new: bool) -> Iterator[None]:
-    """Remove what would refuse the next run: the failed write's working folder, and a new folder that is empty."""
+    """Remove what would refuse the next run: the failed write's working folders, and a new folder that is empty."""
     try:
         yield
-    except AnalysisException:  # the write never began, so what lies there is another's
-        raise
-    except BaseException:
+    except BaseException as failure:
+        if isinstance(failure, AnalysisException) or "[LOCATION_ALREADY_EXISTS]" in str(failure):
+            raise  # the write never began, so what lies there is another's
         wait_for_tasks(spark)
         with suppress(Exception):
             if path is None and table:
@@ -156,6 +156,10 @@ def _tidied_on_failure(spark: SparkSession, path: StoredPath | None, table: str 
             if isinstance(path, MovablePath):
                 _discard(path / "_temporary")
                 if is_new:
+                    # Spark fills a new table by an overwrite, which is staged if the session's mode is dynamic.
+                    for entry in path.entries():
+                        if entry.name.startswith(".spark-staging-"):
+                            _discard(path / entry.name)
                     path.delete(recursive=False)
         raise
 

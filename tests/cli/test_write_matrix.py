@@ -9,6 +9,7 @@ from uuid import uuid4
 import pytest
 from pyspark.sql import functions as F
 
+from spark_resample.cli import writing
 from tests.helpers import settings, tree
 
 SETTING = "spark.sql.sources.partitionOverwriteMode"
@@ -152,3 +153,45 @@ def test_each_write_is_whole_or_absent(spark, command, refused, source, target, 
             command(*words(mode, option, written))
             assert target.ids() == expected and status() == "succeeded", case
             check(case)
+
+
+@pytest.mark.parametrize("setting", ["static", "dynamic"])
+@pytest.mark.parametrize(("kind", "by"), [("parquet", "path"), pytest.param("parquet", "name", marks=PORTABLE)])
+def test_a_task_that_outlives_a_failed_first_write_does_not_block_the_next(
+    spark, command, refused, source, target, plain_copy, tmp_path, monkeypatch, setting
+):
+    """Such a task makes the write's working folders again, after Spark has deleted them."""
+    noted, folder, wait = tmp_path / "working folders.json", target.folder, writing.wait_for_tasks
+
+    @F.udf("double")
+    def note_and_fail(_):
+        noted.write_text(json.dumps([str(path) for path in folder.rglob("*") if path.is_dir()]))
+        raise ValueError("during the write")
+
+    def wait_for_a_late_task(session):
+        wait(session)
+        for path in json.loads(noted.read_text()):
+            Path(path).mkdir(parents=True, exist_ok=True)
+        monkeypatch.setattr(writing, "wait_for_tasks", wait)
+
+    monkeypatch.setattr(writing, "wait_for_tasks", wait_for_a_late_task)
+    words = "random-under", source, target.text, "--partition-by", "day"
+    with settings(spark, {SETTING: setting}):
+        plain_copy[0] = lambda df: df.withColumn("x", note_and_fail("x"))
+        assert "during the write" in refused(*words, status=1)
+        assert json.loads(noted.read_text()) and not folder.exists()
+        plain_copy[0] = lambda df: df
+        command(*words)
+    assert target.ids() == list(range(120))
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(("kind", "by"), [("parquet", "name")])
+def test_the_loser_of_a_race_for_a_table_leaves_the_winners_files(command, refused, source, target):
+    theirs = target.folder / "_temporary/0/part-0.parquet"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("theirs")
+    assert "LOCATION_ALREADY_EXISTS" in refused("random-under", source, target.text, status=1)
+    assert theirs.read_text() == "theirs"
+    shutil.rmtree(target.folder)
+    command("random-under", source, target.text)
