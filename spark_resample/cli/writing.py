@@ -154,14 +154,19 @@ def _tidied_on_failure(spark: SparkSession, path: StoredPath | None, table: str 
                 folder = spark.catalog.getDatabase(schema or spark.catalog.currentDatabase()).locationUri
                 path = resolve(spark, qualified(spark, folder) / name)
             if isinstance(path, MovablePath):
-                _discard(path / "_temporary")
-                if is_new:
-                    # Spark fills a new table by an overwrite, which is staged if the session's mode is dynamic.
-                    for entry in path.entries():
-                        if entry.name.startswith(".spark-staging-"):
-                            _discard(path / entry.name)
-                    path.delete(recursive=False)
+                _tidy(path, is_new)
         raise
+
+
+def _tidy(folder: MovablePath, is_new: bool) -> None:
+    _discard(folder / "_temporary")
+    if not is_new:
+        return
+    # Spark fills a new table by an overwrite, which is staged if the session's mode is dynamic.
+    for entry in folder.entries():
+        if entry.name.startswith(".spark-staging-"):
+            _discard(folder / entry.name)
+    folder.delete(recursive=False)
 
 
 def _replace_folder(data: DataFrame, output: Output) -> None:
