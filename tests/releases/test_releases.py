@@ -69,6 +69,7 @@ def test_a_comparison_report_can_be_drawn(release):
     table = pd.DataFrame(stored(release, "comparison.json")["comparison"]).set_index("name")
     opened = Comparison.from_report(stored(release, "comparison.json"))
     assert_holds(opened.to_report(), stored(release, "comparison.json"))
+    assert opened.to_report()["comparison"] == stored(release, "comparison.json")["comparison"]
     for own in (table, opened):
         names = [label.get_text() for label in plots.comparison(own).axes[0].get_yticklabels()]
         assert names == list(table.index) and names[:3] == ["no resampling", "class weights", "random-under"]
