@@ -29,7 +29,7 @@ from spark_resample.errors import ResampleError, ResampleWarning
 from spark_resample.frames.platform.staging import Staging
 from spark_resample.frames.reading.table import Table
 from spark_resample.frames.schema.columns import Col, Names, quoted
-from spark_resample.ml.comparison import compare
+from spark_resample.ml.comparison import compare, described
 from spark_resample.ml.results import Comparison
 
 log = logging.getLogger("spark_resample")
@@ -64,7 +64,9 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
         report_file = report_path(spark, settings)
         check_side_files(report_file, [staging], source, None)
         data = source.data
-        model = _model(common._table(data, Staging("none"), ids_may_be_null=False), own["fold_col"], classifier())
+        model, model_in_words = _model(
+            common._table(data, Staging("none"), ids_may_be_null=False), own["fold_col"], classifier()
+        )
         table = compare(
             data,
             samplers,
@@ -80,6 +82,7 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
             staging=staging,
             random_state=common.getOrDefault("random_state"),
         )
+        table.about["model"] = model_in_words
         if report_file:
             report_file.write_text(_report(table, settings))
     for message in dict.fromkeys(str(w.message) for w in warned if w.category is ResampleWarning):
@@ -99,8 +102,8 @@ def _samplers(methods: list[str], ratios: list[str] | None, shared: Mapping[str,
     return samplers
 
 
-def _model(table: Table, fold_col: str | None, classifier: Any) -> Pipeline:
-    """The classifier, on imputed numbers and hashed categories."""
+def _model(table: Table, fold_col: str | None, classifier: Any) -> tuple[Pipeline, str]:
+    """The classifier, on imputed numbers and hashed categories; and the same in words, with the table's own names."""
     columns = table.columns
     fold = Names(StructType([col.field for col in columns.all]), case_sensitive=False).find_all(fold_col, "fold_col")
     features = [col for col in columns.features if col not in fold]
@@ -108,6 +111,9 @@ def _model(table: Table, fold_col: str | None, classifier: Any) -> Pipeline:
     numbers = [col for col in features if not col.is_list and col in columns.numeric]
     categories = [col for col in features if not col.is_list and col in columns.categorical]
     _check_imputable(table, lists + numbers)
+    kinds = {"vectors": lists, "imputed numbers": numbers, "hashed categories": categories}
+    given = [f"the {kind} {', '.join(repr(col.name) for col in group)}" for kind, group in kinds.items() if group]
+    in_words = f"{described(classifier)} on {' and '.join(given)}"
 
     def working(group: list[Col], part: str = "") -> list[str]:
         return [f"_model_{col.alias}{part}" for col in group]
@@ -136,7 +142,7 @@ def _model(table: Table, fold_col: str | None, classifier: Any) -> Pipeline:
         )
     inputs = working(lists) + working(numbers, "_filled") + ["_model_hashed"] * bool(categories)
     stages += [VectorAssembler(inputCols=inputs, outputCol=_FEATURES), classifier.setFeaturesCol(_FEATURES)]
-    return Pipeline(stages=stages)
+    return Pipeline(stages=stages), in_words
 
 
 def _check_imputable(table: Table, features: list[Col]) -> None:

@@ -127,7 +127,7 @@ def compare(
         f"{sum(table.counts):,} rows, of which {table.counts[minority]:,} have "
         f"{table.columns.label.name} = {table.labels[minority]}"
     )
-    about = {"data": f"{data_name}: {data}" if data_name else data, "model": ", ".join(map(_described, model.stages))}
+    about = {"data": f"{data_name}: {data}" if data_name else data, "model": ", ".join(map(described, model.stages))}
     kinds = {name: candidate.kind for name, candidate in candidates.items()}
     return comparison_of(trials, kinds, list(own), about | {"folds": folds.description} | settings)
 
@@ -174,7 +174,7 @@ def _metrics(value: Any) -> dict[str, Callable[[DataFrame], float]]:
     return dict(value)
 
 
-def _described(stage: Any) -> str:
+def described(stage: Any) -> str:
     if isinstance(stage, HasArguments):
         return repr(stage)
     given = sorted(f"{param.name}={stage.getOrDefault(param)!r}" for param in stage.params if stage.isSet(param))

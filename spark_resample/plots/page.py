@@ -77,10 +77,13 @@ def comparison_page(table: pd.DataFrame) -> str:
             pictures[f"The {kind} curves"] = draw(table)
     if table.dropna(subset="ratio")["sampler"].duplicated().any():
         pictures["G-mean by sampling rate"] = sampling_rates(table)
-    about = "".join(f"<dt>{escape(k)}</dt><dd>{escape(str(v))}</dd>" for k, v in getattr(table, "about", {}).items())
-    means = table[[name for name in table if name != "sampler" and not name.endswith("_std")]].rename_axis(None)
-    parts = [f"<h3>Comparison</h3><p><b>{escape(getattr(table, 'verdict', ''))}</b></p><dl>{about}</dl>"]
-    parts += [_table(means.T), _images(pictures)]
+    about = getattr(table, "about", {})
+    facts = "".join(f"<dt>{escape(name)}</dt><dd>{escape(str(value))}</dd>" for name, value in about.items())
+    shown = [name for name in table if name != "sampler" and not name.endswith("_std")]
+    # The score behind the verdict comes first, and what is not a score comes last.
+    shown.sort(key=lambda name: (name != about.get("score"), name in ("seconds", "ratio")))
+    parts = [f"<h3>Comparison</h3><p><b>{escape(getattr(table, 'verdict', ''))}</b></p><dl>{facts}</dl>"]
+    parts += [_table(table[shown].rename_axis(None).T), _images(pictures)]
     for name, title in (("intervals", "95% intervals, and differences from the plain model"), ("folds", "Each fold")):
         if len(rows := getattr(table, name, ())):
             parts.append(f"<details><summary>{title}</summary>{_table(rows, index=False)}</details>")
