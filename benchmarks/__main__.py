@@ -6,9 +6,9 @@ import warnings
 
 import pandas as pd
 
-from benchmarks import aco, billion, catalogue, ensembles, pictures, speed
+from benchmarks import aco, billion, catalogue, ensembles, importance, pictures, speed
 from benchmarks.harness import DATA, Bench
-from benchmarks.quality import papers, peer
+from benchmarks.quality import calibration, fewer_rows, papers, peer, pilots
 from benchmarks.quality.ensembles import ensemble_quality
 
 PARTS = {
@@ -26,6 +26,10 @@ PARTS = {
     "text": speed.text,
     "memory": speed.memory,
     "aco": aco.aco,
+    "importance": importance.importance,
+    "fewer-rows": fewer_rows.fewer_rows,
+    "pilots": pilots.pilots,
+    "calibration": calibration.calibration,
     "smote-paper": papers.smote_paper,
     "bn-smote-paper": papers.bn_smote_paper,
     "quality": peer.beside_imbalanced_learn,

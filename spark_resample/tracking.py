@@ -79,7 +79,7 @@ def _of_comparison(found: Comparison) -> _Entry:
 
     keys, scores = _keys(list(found.index)), found.drop(columns="sampler")
     metrics = {f"{keys[n]}.{key}": scores.at[n, score] for n in keys for score, key in _keys(list(scores)).items()}
-    parameters = found.about | {"best": found.best, "verdict": found.verdict}
+    parameters = found.about | {"best": found.best, "cheapest": found.cheapest, "verdict": found.verdict}
     return _Entry(parameters, metrics, found.to_report(), comparison_page(found))
 
 

@@ -40,6 +40,9 @@ def make(kind, **arguments):
     """The sampler, with those of the arguments that it takes."""
     if kind is spark_resample.InstanceHardnessThreshold:
         arguments = {"estimator": RandomForestClassifier(10)} | arguments
+    if kind is spark_resample.ImportanceUnderSampler:  # the default pilot's trees differ between scikit-learns
+        target = {} if "sampling_rate" in arguments else {"sampling_strategy": "auto"}
+        arguments = {"estimator": RandomForestClassifier(10)} | target | arguments
     return kind(**{name: value for name, value in (QUICK | arguments).items() if takes(kind, name)})
 
 
@@ -127,7 +130,10 @@ def account(spark):
     tracker, store = context.statusTracker(), context._jsc.sc().statusStore()
     jobs = tracker.getJobIdsForGroup(group)
     stages = {stage for job in jobs for stage in tracker.getJobInfo(job).stageIds}
-    spent.jobs, spent.bytes_read = len(jobs), [store.lastStageAttempt(stage).inputBytes() for stage in stages]
+    attempts = list(map(store.lastStageAttempt, stages))
+    spent.jobs, spent.bytes_read = len(jobs), [attempt.inputBytes() for attempt in attempts]
+    spent.bytes_shuffled = sum(attempt.shuffleWriteBytes() for attempt in attempts)
+    spent.bytes_collected = sum(attempt.resultSize() for attempt in attempts)
 
 
 def opened(sampler, df, staging=None):

@@ -15,8 +15,26 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.harness import CORES, Bench, Row, unscaled
+from benchmarks.real_data import rare_events
+from benchmarks.workloads import clustered
 
 Data = tuple[np.ndarray, np.ndarray]
+
+# The real tables, each with two ratios to cut it to. The first leaves fewer rows.
+RARE_EVENTS = {"cancelled": (1, 0.25), "credit": (1, 0.5), "bank": (1, 0.5), "letters": (1, 0.25), "late": (1, 0.25)}
+
+
+def held_out(name: str, seed: int) -> tuple[Data, Data]:
+    """A random third is held out; of the late flights, the last third of the year."""
+    x, y = clustered(900_000, 0.005) if name == "clustered" else rare_events(name)
+    is_held = (
+        np.arange(len(y)) >= 2 * len(y) / 3
+        if name == "late"
+        else np.random.default_rng([9, seed]).random(len(y)) < 1 / 3
+    )
+    x = np.where(np.isnan(x), np.nanmedian(x[~is_held], axis=0), x)
+    x = StandardScaler().fit(x[~is_held]).transform(x)
+    return (x[~is_held], y[~is_held]), (x[is_held], y[is_held])
 
 
 def tree() -> DecisionTreeClassifier:

@@ -24,6 +24,7 @@ MAX_MAGNITUDE = 1e150
 MIB = 1 << 20
 
 MAX_FOLDS = 100
+MAX_CALIBRATED_CLASSES = 50  # each has a stage of its own
 MAX_MEMBERS = 300  # the models of an ensemble, each a step in the plan that scores a table
 MAX_SPLITS = 10_000
 MAX_ANTS = 1_000

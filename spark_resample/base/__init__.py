@@ -1,6 +1,7 @@
 """What a sampler of your own is made of. The library's samplers add only NumPy kernels to it."""
 
 from spark_resample._engine.output.quotas import Quotas as Quotas
+from spark_resample._engine.schema.columns import NewColumn as NewColumn
 from spark_resample._engine.transport.point_set import PointSet as PointSet
 from spark_resample._engine.transport.selection import Ranked as Ranked
 from spark_resample._engine.transport.streams import Stream as Stream

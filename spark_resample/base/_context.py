@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,8 @@ from spark_resample._learning.clusters import cluster_each_group, cluster_whole_
 from spark_resample._neighbors.search import Neighbors, NeighborSearch
 from spark_resample.base._strategy import UNKNOWN, Classes, Targets
 from spark_resample.errors import ResampleError
+
+T = TypeVar("T")
 
 _PARTNERS_BYTES = limits.MIB  # of the bucket from which a seed picks any other
 _FEWEST_PARTNERS = 256
@@ -132,6 +134,10 @@ class Context:
     def stage(self, name: str) -> AbstractContextManager[None]:
         """A ``with`` block whose Spark jobs have this name in the progress bar and among the report's times."""
         return self._table.journal.stage(name)
+
+    def reused(self, purpose: str, compute: Callable[[], T]) -> T:
+        """What `compute` gives, which must not depend on the targets. `compare` then shares it among its ratios."""
+        return self._table.options.memo.get(self.salt(purpose), compute)
 
     def by_label(self, figures: Iterable[tuple[int, dict[str, Any]]]) -> list[dict[str, Any]]:
         """Figures by class, as the report's details list them."""

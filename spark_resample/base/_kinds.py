@@ -80,7 +80,7 @@ class OverSampler(TableSampler):
     def check_arguments(self) -> None:
         """Refuse arguments that are each fine, but not with each other. An override must call this one too."""
         super().check_arguments()
-        _check_one_target(self.get(self.sampling_strategy), self.get(self.sampling_rate))
+        _check_one_target(self)
 
     def too_small(self, classes: Classes) -> tuple[Mask, str]:
         """By group and class, the strata that are too small to resample; and a few words on why, for the warning.
@@ -131,7 +131,7 @@ class UnderSampler(TableSampler):
 
     def check_arguments(self) -> None:
         super().check_arguments()
-        _check_one_target(self.get(self.sampling_strategy), self.get(self.sampling_rate))
+        _check_one_target(self)
 
     def too_small(self, classes: Classes) -> tuple[Mask, str]:
         follows_minority = isinstance(self.get(self.sampling_strategy), str | float)
@@ -206,6 +206,7 @@ class Cleaner(TableSampler):
         return decision
 
 
-def _check_one_target(strategy: Any, rate: float | None) -> None:
-    if rate is not None and strategy != "auto":
+def _check_one_target(sampler: OverSampler | UnderSampler) -> None:
+    default = sampler.declared_arguments()["sampling_strategy"].default
+    if sampler.getOrDefault("sampling_rate") and sampler.getOrDefault("sampling_strategy") not in ("auto", default):
         raise ResampleError("sampling_rate and sampling_strategy both set the target. Give only one.")

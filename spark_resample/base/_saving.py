@@ -17,13 +17,14 @@ from pyspark.sql import SparkSession
 
 import spark_resample
 from spark_resample._engine.platform.session import delete_folder, is_connect
-from spark_resample._engine.schema.columns import EVERY_NUMBER
+from spark_resample._engine.schema.columns import EVERY_NUMBER, NewColumn
 from spark_resample._kernels.hashing.options import LSH
 from spark_resample.base._constructor import arguments_of
 from spark_resample.base._params import HasArguments
 from spark_resample.errors import ResampleError
 
-# 2 added a pipeline's correct_prior. 3 added an ensemble's classes and users' own samplers, and has other defaults.
+# 2 added a pipeline's correct_prior. 3 added its calibration, an ensemble's classes and users' own samplers, and
+# has other defaults.
 FORMAT_VERSION = 3
 
 _DEFAULTS_BEFORE_3 = {"features_col": EVERY_NUMBER, "scaling": "none", "new_categories": "vote"}
@@ -112,6 +113,8 @@ def encode(value: Any) -> Any:
     """JSON for a sampler or an argument. Whatever JSON would change is an object with a ``type``."""
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, NewColumn):
+        return {"type": "new column", "name": str(value)}
     if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, list):
@@ -153,6 +156,8 @@ def decode(saved: Any) -> Any:
         return saved
     if "items" in saved:
         return (tuple if saved["type"] == "tuple" else dict)(decode(saved["items"]))
+    if saved["type"] == "new column":
+        return NewColumn(saved["name"])
     if saved["type"] == "function":  # nothing is imported, since that would run code
         if saved["name"] not in _allowed:
             raise ResampleError(
@@ -195,7 +200,7 @@ def _sampler(name: str, arguments: Mapping[str, Any], attributes: Mapping[str, A
     changed = {
         key: value
         for key, value in arguments.items()
-        if key not in declared or repr(value) != repr(declared[key].default)
+        if key not in declared or (type(value), repr(value)) != (type(default := declared[key].default), repr(default))
     }
     HasArguments.__init__(sampler, **{key: value for key, value in changed.items() if key not in of_spark})
     return sampler._set(**of_spark)

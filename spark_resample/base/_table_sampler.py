@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame
 from spark_resample._engine.output.decision import Decision
 from spark_resample._engine.output.weights import reweighted, totals_before
 from spark_resample._engine.platform.autologging import without_autologging
+from spark_resample._engine.platform.memo import Memo
 from spark_resample._engine.platform.run import Run
 from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.reading.census import Census, Label
@@ -88,7 +89,7 @@ class TableSampler(Sampler):
     reweight: Argument[bool] = Argument(
         check.flag,
         "Scale weight_col, or create it, so that each class keeps its total weight. A model that is fitted with "
-        "those weights stays calibrated.",
+        "those weights sees the true class shares.",
         default=False,
     )
     staging: Argument[str] = common.staging
@@ -118,6 +119,11 @@ class TableSampler(Sampler):
     def reads_features(self) -> bool:
         """Whether the points have features. They do if the sampler has the argument ``features_col``."""
         return self.hasParam("features_col")
+
+    @property
+    def features_argument(self) -> str:
+        """The argument that names the features. Any other than ``features_col`` names one numeric column."""
+        return "features_col"
 
     @property
     def reads_only_categories(self) -> bool:
@@ -274,6 +280,8 @@ class TableSampler(Sampler):
             sets_weights=self.sets_weights,
             added_columns=self.added_columns,
         )
+        if (argument := self.features_argument) != request.features_argument:
+            request = replace(request, features_argument=argument, features_col=[self.getOrDefault(argument)])
         return [request]
 
     def _options(self, around: Surroundings) -> TableOptions:
@@ -285,6 +293,8 @@ class TableSampler(Sampler):
             ids_may_be_null=around.ids_may_be_null,
             allows_single_class=around.allows_single_class,
             key_holders=around.key_holders,
+            can_be_scaled=self.hasParam("scaling"),
+            memo=around.memo or Memo(),
         )
         return replace(options, prefers_sparse=self.hasParam("neighbors") and options.scaling in ("none", "auto"))
 

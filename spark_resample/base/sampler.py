@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample._engine.output.delivery import Delivery
+from spark_resample._engine.platform.memo import Memo
 from spark_resample._engine.schema.columns import IS_ADDED, ColumnRequest
 from spark_resample._kernels.rows.arrays import Ints
 from spark_resample.base import _saving
@@ -38,6 +39,7 @@ class Surroundings:
     is_key_or_code: Mapping[str, bool] = field(default_factory=dict)
     is_key: Mapping[str, bool] = field(default_factory=dict)
     only_groups: Ints | None = None  # the hashes of those that may change
+    memo: Memo | None = None  # of the same sampler's other runs on the same rows
 
 
 class Outcome(NamedTuple):

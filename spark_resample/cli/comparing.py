@@ -3,10 +3,12 @@
 import inspect
 import json
 import logging
+import shlex
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
+import pandas as pd
 from pyspark.ml import Estimator, Pipeline, Transformer, classification
 from pyspark.ml.feature import FeatureHasher, Imputer, VectorAssembler
 from pyspark.ml.functions import array_to_vector
@@ -17,7 +19,7 @@ from pyspark.sql.types import StructType
 from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.reading.opening import Needs
 from spark_resample._engine.reading.table import Table
-from spark_resample._engine.schema.columns import Col, Names, listed_names
+from spark_resample._engine.schema.columns import Col, Names, NewColumn, listed_names
 from spark_resample._engine.schema.quoting import quoted, sql_column
 from spark_resample._engine.schema.times import as_number
 from spark_resample.base._table_sampler import TableSampler
@@ -31,6 +33,7 @@ from spark_resample.cli.report_file import check_report_name, pages, report_path
 from spark_resample.cli.resampling import check_side_files
 from spark_resample.cli.session import spark_session
 from spark_resample.errors import ResampleError, ResampleWarning
+from spark_resample.model_selection._candidates import NEW_WEIGHT
 from spark_resample.model_selection._comparison import compare, described
 from spark_resample.model_selection._giveaways import giveaways
 from spark_resample.model_selection._results import Comparison
@@ -47,7 +50,7 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
     shared = {name: texts[name] for name in COMPARE_SHARED if name in texts}
     # SMOTE takes every shared argument, so it checks them and says which columns the model gets.
     common = cast(TableSampler, build_sampler("smote", shared))
-    samplers = _samplers(names(flags["methods"]), names(flags["ratios"]), shared)
+    samplers = _samplers(names(flags["methods"]), shared)
     classifiers = {
         name: kind
         for name in classification.__all__
@@ -73,6 +76,8 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
             data,
             {name: _searching(sampler, opened, features) for name, sampler in samplers.items()},
             model,
+            ratios=[scalar(ratio) for ratio in names(flags["ratios"])] if flags["ratios"] else None,
+            tolerance=scalar(flags["tolerance"]),
             label_col=request.label_col,
             n_folds=scalar(flags["n_folds"]),
             fold_col=flags["fold_col"],
@@ -87,23 +92,44 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
         table.about |= {
             "model": f"{described(classifier())}, on imputed numbers and hashed categories"
         } | about_features
+        how_to = _command_for(table, list(samplers), shared)
         if report_file:
             report_file.write_text(_report(table, settings))
     for message in dict.fromkeys(str(w.message) for w in warned if w.category is ResampleWarning):
         log.warning("%s", message)
-    return "\n".join([*(f"{name}: {text}" for name, text in about_features.items()), repr(table)])
+    return "\n".join([*(f"{name}: {text}" for name, text in about_features.items()), repr(table), *how_to])
 
 
-def _samplers(methods: list[str], ratios: list[str] | None, shared: Mapping[str, Any]) -> dict[str, Sampler]:
+def _samplers(methods: list[str], shared: Mapping[str, Any]) -> dict[str, Sampler]:
     samplers: dict[str, Sampler] = {}
     for method in methods:
         takes = arguments_of(sampler_class(method))
-        texts = {name: text for name, text in shared.items() if name in takes}
-        if ratios and "sampling_rate" in takes:
-            samplers |= {f"{method} {r}": build_sampler(method, texts | {"sampling_strategy": r}) for r in ratios}
-        else:
-            samplers[method] = build_sampler(method, texts)
+        samplers[method] = sampler = build_sampler(
+            method, {name: text for name, text in shared.items() if name in takes}
+        )
+        if isinstance(sampler.get_params().get("weight_col"), NewColumn):  # the table's own `weight` is a feature here
+            sampler.setParams(weight_col=NEW_WEIGHT)
     return samplers
+
+
+def _command_for(table: Comparison, methods: Sequence[str], shared: Mapping[str, Any]) -> list[str]:
+    """How to write the cheapest candidate's rows."""
+    for sampler in (stage for stage in _stages_of_cheapest(table) if isinstance(stage, Sampler)):
+        method = next(method for method in methods if type(sampler) is sampler_class(method))
+        given, takes = sampler.get_params(), arguments_of(type(sampler))
+        texts = {name: text for name, text in shared.items() if name in takes}
+        texts |= {
+            name: given[name] for name in ("sampling_strategy", "weight_col") if sampler.isSet(name) and given[name]
+        }
+        flags = [word for name, text in texts.items() for word in (f"--{name.replace('_', '-')}", str(text))]
+        words = shlex.join([method, "INPUT", "OUTPUT", *flags, *["--reweight"] * given["reweight"]])
+        weights = f", and fit with the weights in {given['weight_col']}" if given["weight_col"] else ""
+        return [f"To write its rows, run `spark-resample {words}`{weights}."]
+    return []
+
+
+def _stages_of_cheapest(table: Comparison) -> list[Any]:
+    return [] if pd.isna(table.at[table.cheapest, "sampler"]) else table.to_pipeline().getStages()
 
 
 def _features(table: Table, fold_col: str | None) -> list[Col]:

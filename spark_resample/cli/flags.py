@@ -14,8 +14,9 @@ _WRITING = ("input", "output", "output_format", "partition_by", "write_option", 
 _ANY_STRATEGY = "The classes to resample; or, except for cleaners, a ratio or final counts by class."
 
 COMPARE_FLAGS: dict[str, tuple[Any, str]] = {
-    "methods": ("random-under,smote", "The methods to compare, beside no resampling and class weights."),
+    "methods": ("random-under,importance,smote", "The methods to compare, beside no resampling and class weights."),
     "ratios": (None, "Minority/majority ratios to try each method at, such as 0.1,0.5,1."),
+    "tolerance": ("0.02", "The share of the plain model's score that the cheapest candidate may lose."),
     "classifier": ("LogisticRegression", "A pyspark.ml classifier, or {name: GBTClassifier, maxIter: 10}."),
     "n_folds": ("5", "The number of stratified folds."),
     "fold_col": (None, "A column that names each row's fold instead."),

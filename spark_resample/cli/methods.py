@@ -30,6 +30,7 @@ _BUILT_IN = {
     "smoten": "SMOTEN",
     "random-over": "RandomOverSampler",
     "random-under": "RandomUnderSampler",
+    "importance": "ImportanceUnderSampler",
     "sbc": "SBC",
     "aco": "ACOSampling",
     "near-miss": "NearMiss",

@@ -9,7 +9,7 @@ from pyspark.sql.types import StructType
 from spark_resample._engine.output.delivery import Delivery
 from spark_resample._engine.platform.staging import Reuse, Staging
 from spark_resample._engine.reading.identifiers import keys_and_codes_among
-from spark_resample._engine.schema.columns import Names, listed_names
+from spark_resample._engine.schema.columns import Names, NewColumn, listed_names
 from spark_resample._kernels.rows.arrays import Ints
 from spark_resample.base._report import Report
 from spark_resample.base._table_sampler import TableSampler
@@ -27,11 +27,16 @@ def agreeing(step: Sampler, steps: Sequence[Sampler], schema: StructType) -> Sam
     names, place = Names(schema, case_sensitive=False), next(at for at, other in enumerate(steps) if other is step)
     nearest_first = [*steps[place::-1], *steps[place + 1 :]]
     given = [other._arguments() for other in nearest_first if isinstance(other, TableSampler)]
+    made_earlier = {step._arguments().get("weight_col") for step in steps[:place]}
+    for other in (other for other in given if isinstance(other["weight_col"], NewColumn)):
+        other["weight_col"] = str(other["weight_col"]) if other["weight_col"] in made_earlier else None
+    if given[0]["weight_col"]:
+        agreed._set(weight_col=given[0]["weight_col"])
     for argument in ("weight_col", "id_col"):
         # One that the table lacks begins with a later step.
         named = (other[argument] for other in given if other[argument])
         shared = next((value for value in named if all(map(names.matches, listed_names(value)))), None)
-        if shared and not given[0][argument]:
+        if shared and not agreed.getOrDefault(argument):
             agreed._set(**{argument: shared})
     if agreed.hasParam("fixed_cols") and not given[0]["fixed_cols"]:
         (request,) = agreed._column_requests()
@@ -50,7 +55,8 @@ def reserved_by(steps: Sequence[Sampler]) -> list[str]:
         (request.group_cols, request.weight_col, request.id_col, request.exclude_cols, list(request.added_columns))
         for request in requests
     )
-    return [name for named in parts for names in named for name in listed_names(names)]
+    scores = [request.features_col for request in requests if request.reads_one_number]
+    return [name for named in (*parts, scores) for names in named for name in listed_names(names)]
 
 
 def with_keys_judged(around: Surroundings, rows: DataFrame, steps: Sequence[Sampler], first: Report) -> Surroundings:

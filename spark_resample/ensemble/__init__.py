@@ -9,4 +9,5 @@ from spark_resample.ensemble._easy_ensemble import EasyEnsembleClassifier as Eas
 from spark_resample.ensemble._model import EnsembleModel as EnsembleModel
 from spark_resample.ensemble._ramoboost import RAMOBoostClassifier as RAMOBoostClassifier
 from spark_resample.ensemble._rusboost import RUSBoostClassifier as RUSBoostClassifier
+from spark_resample.ensemble._self_paced import SelfPacedEnsembleClassifier as SelfPacedEnsembleClassifier
 from spark_resample.ensemble._smoteboost import SMOTEBoostClassifier as SMOTEBoostClassifier

@@ -5,27 +5,24 @@ from __future__ import annotations
 import logging
 import math
 import time
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_resample._engine.platform.staging import REPEATED_ROUNDS, Reuse, Staging
+from spark_resample._engine.platform.staging import Staging
 from spark_resample.base import Argument, check
 from spark_resample.ensemble._base import ALL_FITTED, Ensemble, Member, member_count
 from spark_resample.ensemble._learner import Learner
 from spark_resample.ensemble._members import output_of
+from spark_resample.ensemble._running import RunningRows
 from spark_resample.ensemble._training import TrainingTable
-from spark_resample.errors import ResampleError, ResampleWarning
+from spark_resample.errors import ResampleError
 
 log = logging.getLogger("spark_resample")
-
-_LOST = "Checkpoint block"  # in Spark's error, when the executor that held the weights is gone
 
 
 class Round(NamedTuple):
@@ -63,24 +60,23 @@ class Boosts(Ensemble):
         where, classes = self.get(self.staging), sum(map(bool, counts))
         members: list[Member] = []
 
-        def attempt(number: int, weights: _Weights) -> tuple[Any, Given, float]:
+        def attempt(running: RunningRows, number: int, wrong: int) -> tuple[Any, Given, float, int]:
             with Staging(where) as staging:
-                now = Round(number, weights.rows, weights.wrong, staging)
+                now = Round(number, running.rows, wrong, staging)
                 given = variant(now) if variant else Given(now.rows, counts)
                 model = learner.fit(given.rows, number, "predictionCol")
-            return model, given, weights.judge(model)
+            running.change(partial(_judged, model), keep=True)
+            measures = "sum(if(wrong, weight, 0)) / sum(weight)", "count_if(wrong)"
+            error, wrong = running.rows.selectExpr(*measures).collect()[0]
+            return model, given, error, wrong
 
-        with Staging(where) as held:
-            weights = _Weights.of(rows, where, self.get(self.weightCol), held)
+        if self.get(self.weightCol):
+            rows = rows.withColumn("weight", F.col("weight") / rows.selectExpr("avg(weight)").collect()[0][0])
+        wrong = 0
+        with RunningRows(rows, where) as running:
             for number in range(rounds):
                 start = time.perf_counter()
-                try:
-                    model, given, error = attempt(number, weights)
-                except Exception as failure:
-                    if _LOST not in str(failure):
-                        raise
-                    weights.restore()
-                    model, given, error = attempt(number, weights)
+                model, given, error, wrong = running.surviving(partial(attempt, running, number, wrong))
                 log.info("Round %d of %d has an error of %.4f", number + 1, rounds, error)
                 if error >= 1 - 1 / classes:
                     return _some(members), f"The member of round {number + 1} was no better than chance ({error:.3f})."
@@ -93,7 +89,7 @@ class Boosts(Ensemble):
                 members.append(Member(model, given.counts, figures | dict(given.figures)))
                 if not error:
                     return members, f"The member of round {number + 1} got every row right."
-                weights.update(model, error, vote)
+                running.change(partial(_reweighted, error, vote), keep=False)
         return members, ALL_FITTED
 
 
@@ -119,59 +115,12 @@ def _some(members: list[Member]) -> list[Member]:
     return members
 
 
-@dataclass
-class _Weights:
-    """The original rows with their present weights. Each round's replace the last's, so nothing grows.
-
-    A local checkpoint takes the place of Spark's cache, which would keep the lineage of every earlier round.
-    """
-
-    first: DataFrame
-    rows: DataFrame
-    where: str
-    wrong: int = 0
-    _steps: list[tuple[Any, float, float]] = field(default_factory=list)  # a member, and its factors if wrong or right
-    _staging: Staging = field(default_factory=lambda: Staging("none"))
-
-    @classmethod
-    def of(cls, rows: DataFrame, where: str, weight_col: str | None, held: Staging) -> _Weights:
-        if weight_col:
-            rows = rows.withColumn("weight", F.col("weight") / rows.selectExpr("avg(weight)").collect()[0][0])
-        weights = cls(rows, rows, where)
-        held.on_release(lambda: weights._staging.release())
-        return weights
-
-    def judge(self, model: Any) -> float:
-        """Its weighted error. The rows then say whether it got them ``wrong``, until the `update`."""
-        self.rows = judged = self._kept(_judged(self.rows, model))
-        error, self.wrong = judged.selectExpr("sum(if(wrong, weight, 0)) / sum(weight)", "count_if(wrong)").collect()[0]
-        return error
-
-    def update(self, model: Any, error: float, vote: float) -> None:
-        # The rows that it got right lose the factor that the others would gain, which can't overflow.
-        total = error + (1 - error) * math.exp(-vote)
-        self._steps.append((model, 1 / total, math.exp(-vote) / total))
-        self.rows = _reweighted(self.rows, *self._steps[-1][1:])
-
-    def restore(self) -> None:
-        """The weights follow from the members, so they can be worked out again."""
-        log.warning("The rows' weights were lost with an executor, and are computed again.")
-        self.rows = self._kept(
-            reduce(lambda rows, step: _reweighted(_judged(rows, step[0]), *step[1:]), self._steps, self.first)
-        )
-
-    def _kept(self, rows: DataFrame) -> DataFrame:
-        earlier, self._staging = self._staging, Staging(self.where)
-        with earlier:
-            kept = self._staging.keep(rows, Reuse.LOOPED)
-        if not self._staging.keeps and len(self._steps) == 1:
-            warnings.warn(REPEATED_ROUNDS, ResampleWarning, stacklevel=2)
-        return kept
-
-
-def _judged(rows: DataFrame, model: Any) -> DataFrame:
+def _judged(model: Any, rows: DataFrame) -> DataFrame:
     return model.transform(rows).selectExpr(*rows.columns, f"{output_of(model)[0]} != label wrong")
 
 
-def _reweighted(judged: DataFrame, if_wrong: float, if_right: float) -> DataFrame:
+def _reweighted(error: float, vote: float, judged: DataFrame) -> DataFrame:
+    # The rows that it got right lose the factor that the others would gain, which can't overflow.
+    total = error + (1 - error) * math.exp(-vote)
+    if_wrong, if_right = 1 / total, math.exp(-vote) / total
     return judged.withColumn("weight", F.expr(f"weight * if(wrong, {if_wrong}D, {if_right}D)")).drop("wrong")

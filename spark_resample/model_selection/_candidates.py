@@ -13,14 +13,22 @@ from pyspark.sql import DataFrame
 
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.reading.identifiers import keys_and_codes_among
-from spark_resample._engine.schema.columns import Columns, Names, listed_names
+from spark_resample._engine.schema.columns import Columns, Names, NewColumn, listed_names
 from spark_resample.base.check import as_list
 from spark_resample.base.sampler import Sampler
 from spark_resample.combine._chain import Chain, steps_of
 from spark_resample.combine._sequence import reserved_by
+from spark_resample.ensemble._members import takes_weights, weight_col_of
 from spark_resample.errors import ResampleError, ResampleWarning
 from spark_resample.model_selection._model_inputs import model_inputs, named_in
-from spark_resample.pipeline._pipeline import ResamplingPipeline, checked_stages, corrects_prior, last_estimator
+from spark_resample.pipeline._calibration import Calibration
+from spark_resample.pipeline._pipeline import (
+    ResamplingPipeline,
+    calibration_of,
+    checked_stages,
+    corrects_prior,
+    last_estimator,
+)
 
 NO_RESAMPLING, CLASS_WEIGHTS, TUNED_THRESHOLD, PIPELINE = (
     "no resampling",
@@ -28,6 +36,10 @@ NO_RESAMPLING, CLASS_WEIGHTS, TUNED_THRESHOLD, PIPELINE = (
     "tuned threshold",
     "pipeline",
 )
+
+REWEIGHTED = ", reweighted"  # ends the name of a candidate whose classes keep their total weights
+
+NEW_WEIGHT = "resampling_weight"
 
 Stages = tuple[Any, ...]
 
@@ -39,8 +51,10 @@ class Candidate:
     classifier: Any
     kind: str | None = None  # the class of what is tried; None for a baseline
     corrects_prior: bool = False
+    calibration: Calibration | None = None
     is_weighted: bool = False
     is_as_given: bool = True  # or else its sampler was put into the user's model
+    family: str | None = None  # the name that it shares with the same sampler at other ratios
 
     @classmethod
     def of(cls, estimator: Any) -> Candidate:
@@ -49,9 +63,8 @@ class Candidate:
         if (last := last_estimator(stages)) < 0 or not stages[last].hasParam("rawPredictionCol"):
             raise ResampleError("estimator must be a pyspark.ml classifier, or a Pipeline that ends in one.")
         first = next((at for at, stage in enumerate(stages) if isinstance(stage, Sampler)), 0)
-        candidate = cls(
-            (tuple(stages[:first]),), tuple(stages[first:last]), stages[last], None, corrects_prior(estimator)
-        )
+        correction = corrects_prior(estimator), calibration_of(estimator)
+        candidate = cls((tuple(stages[:first]),), tuple(stages[first:last]), stages[last], None, *correction)
         if candidate.samplers and not isinstance(estimator, ResamplingPipeline):
             raise ResampleError("A stock Pipeline can't hold a sampler. Make it a ResamplingPipeline.")
         return replace(
@@ -71,13 +84,14 @@ class Candidate:
         return tuple(stage for stage in self.unshared if not isinstance(stage, Sampler))
 
     def plain(self) -> Candidate:
-        return Candidate((*self.shared, self._rest), (), self.classifier)
+        return Candidate((*self.shared, self._rest), (), self.classifier, calibration=self.calibration)
 
     def trying(self, other: Any) -> Candidate:
         """A sampler in the place of its samplers, a classifier in that of its classifier, or a whole pipeline."""
         if isinstance(other, Sampler):
             other._check_whole()
-            unshared = (_with_each_step(other, self._on_the_same_features), *self._rest)
+            other = _with_each_step(_with_each_step(other, self._on_the_same_features), self._on_the_same_weights)
+            unshared = (other, *self._rest)
             return replace(self, unshared=unshared, kind=type(other).__name__, is_as_given=False)
         whole = Candidate.of(other)
         if isinstance(other, Pipeline):
@@ -91,6 +105,32 @@ class Candidate:
         if not other.hasParam(names[0]) or any(map(other._arguments().get, (*names, "exclude_cols"))):
             return other
         return other.copy().setParams(**{name: given[name] for name in names if given.get(name)})
+
+    def _on_the_same_weights(self, other: Sampler) -> Sampler:
+        """A sampler that adds weights multiplies any that the classifier has."""
+        weight_col = weight_col_of(self.classifier)
+        is_open = isinstance(other._arguments().get("weight_col"), NewColumn)
+        return other.copy().setParams(weight_col=weight_col) if is_open and weight_col else other
+
+    def at_ratios(self, name: str, ratios: Sequence[float], columns: Names) -> dict[str, Candidate]:
+        """Under both weightings, if the classifier takes weights. There are none unless one sampler sets the counts."""
+        if len(self.samplers) != 1 or not self.samplers[0].hasParam("sampling_rate"):
+            return {}
+        sampler, given = self.samplers[0], self.samplers[0]._arguments()
+        weight_col = given["weight_col"] or weight_col_of(self.classifier) or NEW_WEIGHT
+        weightings: dict[str, dict[str, Any]] = {"": {"reweight": False}}
+        if given["reweight"] and not sampler._column_requests()[0].sets_weights and not columns.matches(weight_col):
+            weightings[""]["weight_col"] = None
+        if takes_weights(self.classifier):
+            weightings[REWEIGHTED] = {"reweight": True, "weight_col": weight_col}
+        variants = {
+            f"{name} {ratio:g}{suffix}": sampler.copy().setParams(
+                sampling_rate=None, sampling_strategy=ratio, **weighting
+            )
+            for suffix, weighting in weightings.items()
+            for ratio in ratios
+        }
+        return {title: replace(self, unshared=(one, *self._rest), family=name) for title, one in variants.items()}
 
     def on_model_inputs(self, rows: DataFrame) -> Candidate:
         """A sampler that still names no features gets the model's. Any other column may give the label away."""
@@ -121,7 +161,7 @@ def _with_each_step(sampler: Sampler, change: Callable[[Sampler], Sampler]) -> S
     return sampler.copy().setParams(steps=steps) if isinstance(sampler, Chain) else steps[0]
 
 
-def candidates_of(model: Candidate, others: Any) -> dict[str, Candidate]:
+def candidates_of(model: Candidate, others: Any, ratios: Sequence[float], columns: Names) -> dict[str, Candidate]:
     listed = list(others.values()) if isinstance(others, Mapping) else as_list(others)
     if listed is None or not all(isinstance(other, Sampler | Estimator) for other in listed):
         raise ResampleError(
@@ -136,7 +176,13 @@ def candidates_of(model: Candidate, others: Any) -> dict[str, Candidate]:
     found |= {PIPELINE: model} if model.samplers else {}
     for name in named.keys() & found.keys():
         raise ResampleError(f"{name!r} is the name of a baseline. Give the sampler another.")
-    return found | {name: model.trying(other) for name, other in named.items()}
+    found |= model.at_ratios(PIPELINE, ratios, columns)
+    for name, other in named.items():
+        candidate = model.trying(other)
+        found |= candidate.at_ratios(name, ratios, columns) or {name: candidate}
+    if ratios and not any(candidate.family for candidate in found.values()):
+        raise ResampleError("ratios needs an oversampler or an undersampler to try at them. Add one to the samplers.")
+    return found
 
 
 def label_of(df: DataFrame, candidates: Sequence[Candidate]) -> str:
@@ -146,10 +192,10 @@ def label_of(df: DataFrame, candidates: Sequence[Candidate]) -> str:
     ]
     if not named and "label" in map(str.lower, df.columns):
         return "label"
-    return _unindexed([*named, candidates[0].classifier.getOrDefault("labelCol")][0], candidates[0])
+    return unindexed([*named, candidates[0].classifier.getOrDefault("labelCol")][0], candidates[0])
 
 
-def _unindexed(name: str, model: Candidate) -> str:
+def unindexed(name: str, model: Candidate) -> str:
     for stage in (stage for stage in model.stages if isinstance(stage, StringIndexer)):
         if name in (outputs := named_in(stage, "outputCols") or named_in(stage, "outputCol")):
             return (named_in(stage, "inputCols") or named_in(stage, "inputCol"))[outputs.index(name)]
@@ -167,7 +213,7 @@ def check_columns(df: DataFrame, candidates: Mapping[str, Candidate], label: str
         )
     for candidate in candidates.values():
         for request in (request for sampler in candidate.samplers for request in sampler._column_requests()):
-            if names.find(_unindexed(request.label_col, candidate), "label_col").name != label:
+            if names.find(unindexed(request.label_col, candidate), "label_col").name != label:
                 raise ResampleError(f"A sampler has label_col {request.label_col!r}. Give them all the same.")
 
 
@@ -178,7 +224,7 @@ def warn_of_unused(name: str, candidate: Candidate, rows: DataFrame) -> None:
         inputs = model_inputs([*candidate._rest, candidate.classifier], names)
     except ResampleError:  # a stage that names no input may read any column
         return
-    requests = candidate.samplers[0]._column_requests()
+    requests = [request for request in candidate.samplers[0]._column_requests() if not request.reads_one_number]
     resolved = [Columns.resolve(rows.schema, request, is_case_sensitive(rows.sparkSession)) for request in requests]
     searched = dict.fromkeys(col for columns in resolved for col in columns.features if col not in inputs)
     unnamed = [col for col in searched if any(col in columns.default_features for columns in resolved)]

@@ -3,12 +3,15 @@
 import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
+from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.platform.staging import Staging
+from spark_resample._engine.schema.columns import Names
 from spark_resample._kernels import limits
 from spark_resample.base import check
 from spark_resample.base._inputs import spark_frame
@@ -30,12 +33,13 @@ from spark_resample.model_selection._candidates import (
 from spark_resample.model_selection._folds import Folds, minority_of
 from spark_resample.model_selection._results import Comparison, comparison_of
 from spark_resample.model_selection._scores import SCORES
+from spark_resample.model_selection._shipping import Shipping
 from spark_resample.model_selection._trials import Scoring, Trial, Trials
 from spark_resample.pipeline._priors import count_classes
 
 log = logging.getLogger("spark_resample")
 
-_TAKEN = {*SCORES, "name", "fold", "seconds", "ratio", "sampler", "threshold"}
+_TAKEN = {*SCORES, "name", "fold", "training_rows", "seconds", "ratio", "sampler", "threshold"}
 
 
 def compare(
@@ -43,6 +47,8 @@ def compare(
     samplers: Sequence[Sampler | Estimator[Any]] | Mapping[str, Sampler | Estimator[Any]],
     estimator: Estimator[Any],
     *,
+    ratios: Sequence[float] | None = None,
+    tolerance: float = 0.02,
     label_col: str | None = None,
     n_folds: int = 5,
     fold_col: str | None = None,
@@ -70,6 +76,10 @@ def compare(
     estimator : ResamplingPipeline, Pipeline or classifier
         The model. If it holds no sampler, the candidate samplers run before all its stages. The classifier's label
         column is set for it, so the table's label can be of any type.
+    ratios : list of float, optional
+        Try each oversampler and undersampler at each of these minority/majority ratios, with and without ``reweight``.
+    tolerance : float, default=0.02
+        The share of the plain model's score that the ``cheapest`` candidate may lose.
     label_col : str, optional
         The class column. By default it is that of the samplers, or else ``label``, or else the classifier's.
     n_folds : int, default=5
@@ -103,6 +113,7 @@ def compare(
     user_metrics = checked("metrics", metrics or {}, _metrics)
     settings = {
         "score": checked("score", score, check.one_of(*SCORES, *user_metrics)),
+        "tolerance": checked("tolerance", tolerance, check.number(0, 1)),
         "max_fpr": checked("max_fpr", max_fpr, check.number(0, 1)),
         "top_k": checked("top_k", top_k, check.whole(1)),
     }
@@ -111,7 +122,8 @@ def compare(
         checked("staging", staging, check.staging_place),
     )
     df, model = spark_frame(df), Candidate.of(estimator)
-    candidates = candidates_of(model, samplers)
+    tried_at = checked("ratios", ratios, check.optional(_ratios)) or []
+    candidates = candidates_of(model, samplers, tried_at, Names(df.schema, is_case_sensitive(df.sparkSession)))
     seed = checked("random_state", random_state, check.whole(0))
     table = count_classes(df, label_col or label_of(df, list(candidates.values())), seed)
     check_columns(df, candidates, table.columns.label.name)
@@ -120,7 +132,7 @@ def compare(
     scoring = Scoring(table, staging, max_fpr, top_k, user_metrics)
     with Staging(staging) as scratch:
         folds = Folds.of(table, n_folds, fold_col, checked("rolling", rolling, check.flag), scratch)
-        trials = _cross_validate(df, candidates, folds, scoring, score if score == "g_mean" else "f_measure")
+        trials, fitted = _cross_validate(df, candidates, folds, scoring, score if score == "g_mean" else "f_measure")
     minority = minority_of(table)
     data = (
         f"{sum(table.counts):,} rows, of which {table.counts[minority]:,} have "
@@ -128,13 +140,16 @@ def compare(
     )
     about = {"data": f"{data_name}: {data}" if data_name else data, "model": ", ".join(map(described, model.stages))}
     kinds = {name: candidate.kind for name, candidate in candidates.items()}
-    return comparison_of(trials, kinds, list(user_metrics), about | {"folds": folds.description} | settings)
+    about |= {"folds": folds.description} | ({"ratios": ", ".join(f"{r:g}" for r in tried_at)} if tried_at else {})
+    thresholds = [trial.figures.get("threshold", 0.5) for trial in trials[TUNED_THRESHOLD].values()]
+    shipping = Shipping(fitted, scoring, sum(thresholds) / max(len(thresholds), 1))
+    return comparison_of(trials, kinds, list(user_metrics), about | settings, shipping)
 
 
 def _cross_validate(
     df: DataFrame, candidates: Mapping[str, Candidate], folds: Folds, scoring: Scoring, tune_for: str
-) -> dict[str, dict[str, Trial]]:
-    """By candidate and fold. A mean over only some folds would not be comparable, so one failure voids all."""
+) -> tuple[dict[str, dict[str, Trial]], dict[str, Candidate]]:
+    """By candidate and fold, and the candidates as they were fitted. One failure voids all of a candidate's folds."""
     found: dict[str, dict[str, Trial]] = {name: {} for name in (*candidates, TUNED_THRESHOLD)}
     running = dict(candidates)
     if not takes_weights(running[CLASS_WEIGHTS].classifier):
@@ -147,7 +162,7 @@ def _cross_validate(
             for name in [name for name in running if number == 1 and running[name].samplers]:
                 rows = trials.shared_rows(running[name])
                 running[name] = running[name].on_model_inputs(rows)
-                warn_of_unused(name, running[name], rows)
+                warn_of_unused(running[name].family or name, running[name], rows)
             for name, candidate in list(running.items()):
                 log.info("%s: %s", name, where)
                 is_tuned = name == NO_RESAMPLING and TUNED_THRESHOLD not in candidates
@@ -163,7 +178,14 @@ def _cross_validate(
                     del running[name]
                 if tuned:
                     found[TUNED_THRESHOLD][fold.name] = tuned[0]
-    return found
+    return found, running
+
+
+def _ratios(value: Any) -> list[float]:
+    with suppress(UnfitError):
+        if ratios := sorted(set(map(check.number(0, 1, above=True), check.as_list(value) or []))):
+            return ratios
+    raise UnfitError("a list of minority/majority ratios above 0 and at most 1, such as [0.1, 0.25, 1]")
 
 
 def _metrics(value: Any) -> dict[str, Callable[[DataFrame], float]]:

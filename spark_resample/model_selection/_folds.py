@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from spark_resample._engine.output.parts import with_parts
 from spark_resample._engine.platform.session import is_case_sensitive, position_in
 from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.reading.table import Table
@@ -18,7 +19,7 @@ from spark_resample._engine.schema.columns import Col, Names
 from spark_resample._kernels import limits
 from spark_resample.errors import ResampleError
 from spark_resample.model_selection._scores import BLOCKS
-from spark_resample.model_selection._splits import refuse_too_few, with_parts
+from spark_resample.model_selection._splits import refuse_too_few
 
 BLOCK, _PART = "spark_resample_block", "spark_resample_part"
 

@@ -10,15 +10,21 @@ import numpy as np
 from spark_resample._kernels.rows.arrays import Floats, Ints, Mask, run_starts
 
 BLOCKS = 20
-MAIN_SCORES = "f_measure", "g_mean", "roc_auc", "pr_auc", "brier"  # those that a comparison prints
+MAIN_SCORES = "average_precision", "roc_auc", "log_loss"  # those that a comparison prints; no threshold decides them
+LOSSES = "brier", "brier_corrected", "log_loss"  # lower is better
 SCORES = (
-    *MAIN_SCORES,
+    "f_measure",
+    "g_mean",
+    "roc_auc",
+    "pr_auc",
+    "brier",
     "average_precision",
     "precision",
     "recall",
     "recall_at_fpr",
     "precision_at_k",
     "brier_corrected",
+    "log_loss",
 )
 RECALLS = np.linspace(0.01, 1, 100)
 _CALIBRATION_ENDS = np.array([0.2, 0.4, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99])  # the risk is in the top rows
@@ -36,6 +42,7 @@ class Tally:
     score: Floats  # the least
     squared_error: Floats  # the sum
     corrected_error: Floats
+    log_loss: Floats
 
     @classmethod
     def of(cls, entries: Floats) -> Tally:
@@ -66,6 +73,7 @@ class Tally:
                 hits[alarms / negatives <= max_fpr].max(initial=0) / positives,
                 np.interp(top, np.append(0, rows), np.append(0, hits)) / top,
                 self.corrected_error.sum() / rows[-1],
+                self.log_loss.sum() / rows[-1],
             ]
         )
 

@@ -1,26 +1,19 @@
 """Parting a table so that each part has its share of every class."""
 
 from collections.abc import Sequence
-from fractions import Fraction
-from itertools import accumulate
 
-import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_resample._engine.output.cutoffs import find_cutoffs
-from spark_resample._engine.output.delivery import guarded
+from spark_resample._engine.output.parts import under_users_names, with_parts
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.reading.table import Table
-from spark_resample._engine.schema import expressions as sql
 from spark_resample._engine.schema.columns import ColumnRequest, Columns, Names
 from spark_resample._kernels import limits
-from spark_resample._kernels.rows.draws import cutoff_for
 from spark_resample.base import check
 from spark_resample.base._inputs import like, spark_frame
 from spark_resample.base.check import checked
 from spark_resample.errors import ResampleError
 from spark_resample.model_selection._grouped_splits import with_parts_by_group
-from spark_resample.model_selection._rounding import apportioned
 from spark_resample.pipeline._priors import count_classes
 
 
@@ -58,7 +51,7 @@ def stratified_split(
     """
     shares = checked("weights", weights, check.part_weights)
     table, rows = _parted(df, shares, label_col, group_cols, id_col, random_state, are_folds=False)
-    return [like(df, _named(table, rows.where(f"part = {part}"))) for part in range(len(shares))]
+    return [like(df, under_users_names(table, rows.where(f"part = {part}"))) for part in range(len(shares))]
 
 
 def stratified_folds(
@@ -94,29 +87,13 @@ def stratified_folds(
     if Names(given.schema, is_case_sensitive(given.sparkSession)).matches(checked("fold_col", fold_col, check.column)):
         raise ResampleError(f"The table already has a column {fold_col!r}. Drop it, or give another fold_col.")
     table, rows = _parted(given, [1] * n_folds, label_col, group_cols, id_col, random_state, are_folds=True)
-    return like(df, _named(table, rows, fold_col))
+    return like(df, under_users_names(table, rows, fold_col))
 
 
 def refuse_too_few(table: Table, folds: int) -> None:
     for label, count in zip(table.labels, table.counts, strict=True):
         if count < folds:
             raise ResampleError(f"Class {label!r} has {count} rows, too few for {folds} folds. Lower n_folds.")
-
-
-def with_parts(table: Table, weights: Sequence[float]) -> DataFrame:
-    """Every row, with its ``part``."""
-    salt, exact = table.salt("folds"), [Fraction(repr(weight)) for weight in weights]
-    shares, ends = [end / sum(exact) for end in accumulate(exact[:-1])], len(weights) - 1
-    # One stratum for each class and each boundary between two parts.
-    keys = table.keyed(table.classes).selectExpr(
-        "key", f"explode(sequence(cls * {ends}, cls * {ends} + {ends - 1})) stratum"
-    )
-    wanted = apportioned(table.counts, exact, table.salt("remainders")).cumsum(axis=1)[:, :-1].ravel()
-    cutoffs = find_cutoffs(table, keys, np.repeat(table.counts, ends), wanted, salt).tolist()
-    cutoffs += [cutoff_for(float(share)) for share in shares]  # for the rows with no label
-    cutoff = sql.by_number(dict(enumerate(cutoffs)), f"coalesce(cls, {len(table.counts)}) * {ends} + boundary")
-    passed = f"filter(sequence(0, {ends - 1}), boundary -> {sql.draw_of('key', salt)} > {cutoff})"
-    return guarded(table, table.with_keys(table.classes).selectExpr("*", f"size({passed}) part"))
 
 
 def _parted(
@@ -140,9 +117,3 @@ def _parted(
     if are_folds:
         refuse_too_few(table, len(weights))
     return table, with_parts_by_group(table, groups, weights, are_folds) if groups else with_parts(table, weights)
-
-
-def _named(table: Table, rows: DataFrame, *part_name: str) -> DataFrame:
-    columns = table.columns.all
-    chosen = rows.select(*(col.alias for col in columns), *["part"] * len(part_name))
-    return chosen.toDF(*(col.name for col in columns), *part_name)

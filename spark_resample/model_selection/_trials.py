@@ -15,6 +15,7 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_resample._engine.platform.memo import Memo
 from spark_resample._engine.platform.staging import Reuse, Staging
 from spark_resample._engine.reading.table import Table
 from spark_resample._engine.schema.quoting import quoted
@@ -22,12 +23,14 @@ from spark_resample._kernels.rows.arrays import Floats
 from spark_resample.base._report import Report
 from spark_resample.ensemble._base import Ensemble
 from spark_resample.ensemble._members import weight_col_of
+from spark_resample.ensemble._model import EnsembleModel
 from spark_resample.errors import ResampleError
 from spark_resample.model_selection._candidates import Candidate, Stages
 from spark_resample.model_selection._folds import BLOCK, Fold, minority_of
 from spark_resample.model_selection._scores import SCORES, Tally
 from spark_resample.model_selection._tallies import tally_of
-from spark_resample.pipeline._calibration import Totals, corrected
+from spark_resample.pipeline._calibration import Calibration
+from spark_resample.pipeline._correction import Totals, corrected
 from spark_resample.pipeline._pipeline import fit_stages
 from spark_resample.pipeline._priors import has_groups, refuse_groups, rescaled
 from spark_resample.pipeline._weighting import passing_weights
@@ -44,10 +47,16 @@ class Trial(NamedTuple):
     calibration: Floats | None
 
 
-class _Prepared(NamedTuple):
+@dataclass
+class _Prepared:
     models: list[Transformer]
     rows: DataFrame
+    held: DataFrame | None  # for calibration, as they were before the models
     seconds: float
+
+    @cached_property
+    def count(self) -> int:
+        return self.rows.count()
 
 
 class _Fit(NamedTuple):
@@ -89,7 +98,8 @@ class Trials:
     scoring: Scoring
     fold: Fold
     staging: Staging  # released with the fold
-    _prepared: dict[tuple[Stages, ...], _Prepared] = field(default_factory=dict)
+    _prepared: dict[tuple[tuple[Stages, ...], Calibration | None], _Prepared] = field(default_factory=dict)
+    _memos: dict[str, Memo] = field(default_factory=dict)  # by family
 
     def run(self, candidate: Candidate, tune_for: str | None = None) -> list[Trial]:
         """With `tune_for`, a second trial has the threshold that gives the training rows the best such score."""
@@ -111,30 +121,42 @@ class Trials:
         return trials
 
     def shared_rows(self, candidate: Candidate) -> DataFrame:
-        return self._prepare(candidate.shared).rows
+        return self._prepare(candidate.shared, candidate.calibration).rows
 
     def check_on_whole_table(self, candidate: Candidate, df: DataFrame) -> None:
         """Raise a sampler's mistake that is not the fold's."""
         for sampler in candidate.samplers[:1]:
-            sampler.plan(PipelineModel(self._prepare(candidate.shared).models).transform(df))
+            sampler.plan(PipelineModel(self._prepare(candidate.shared, candidate.calibration).models).transform(df))
 
-    def _prepare(self, runs: tuple[Stages, ...]) -> _Prepared:
-        if not (runs := tuple(filter(None, runs))):
-            return _Prepared([], self.fold.train, 0.0)
-        if runs not in self._prepared:
-            earlier, start = self._prepare(runs[:-1]), time.perf_counter()
+    def _prepare(self, runs: tuple[Stages, ...], calibration: Calibration | None) -> _Prepared:
+        runs, table = tuple(filter(None, runs)), self.scoring.table
+        if (runs, calibration) in self._prepared:
+            return self._prepared[runs, calibration]
+        if runs:
+            earlier, start = self._prepare(runs[:-1], calibration), time.perf_counter()
             models, rows, _ = fit_stages(runs[-1], earlier.rows, ExitStack())
             seconds = earlier.seconds + time.perf_counter() - start
-            self._prepared[runs] = _Prepared(earlier.models + models, self.staging.keep(rows, Reuse.BUILT_ON), seconds)
-        return self._prepared[runs]
+            prepared = _Prepared(
+                earlier.models + models, self.staging.keep(rows, Reuse.BUILT_ON), earlier.held, seconds
+            )
+        elif calibration:
+            parts = calibration.parted(self.fold.train, table.columns.label.name, table.options.random_state)
+            rows, held = (self.staging.keep(part, Reuse.BUILT_ON) for part in parts)
+            prepared = _Prepared([], rows, held, 0.0)
+        else:
+            prepared = _Prepared([], self.fold.train, None, 0.0)
+        self._prepared[runs, calibration] = prepared
+        return prepared
 
     def _fit(self, candidate: Candidate) -> _Fit:
-        prepared, classes = self._prepare(candidate.shared), len(self.scoring.order)
-        *stages, classifier = passing_weights([*candidate.unshared, candidate.classifier], candidate.corrects_prior)
-        classifier = classifier.copy({classifier.getParam("labelCol"): _LABEL})
-        start, factors, ratio = time.perf_counter(), np.ones(classes), math.nan
+        prepared, classes = self._prepare(candidate.shared, candidate.calibration), len(self.scoring.order)
+        is_corrected = candidate.corrects_prior or candidate.calibration is not None
+        *stages, classifier = passing_weights([*candidate.unshared, candidate.classifier], is_corrected)
+        classifier = learner = classifier.copy({classifier.getParam("labelCol"): _LABEL})
+        memo = self._memos.setdefault(candidate.family, Memo()) if candidate.family else Memo()
+        start, factors, ratio = time.perf_counter() + memo.saved_seconds, np.ones(classes), math.nan
         with ExitStack() as staged:
-            models, rows, reports = fit_stages(stages, prepared.rows, staged)
+            models, rows, reports = fit_stages(stages, prepared.rows, staged, memo if candidate.family else None)
             if reports:  # a classifier reads its rows several times, and each time they would be made and checked again
                 rows = staged.enter_context(Staging(self.scoring.staging)).keep(rows, Reuse.BUILT_ON)
             rows = self._labelled(rows)
@@ -143,9 +165,9 @@ class Trials:
                 factors = np.maximum(counts, 1) * classes / counts.sum()
                 weight = F.array(*map(F.lit, (1 / factors).tolist()))[F.col(_LABEL).cast("int")]
                 rows = rows.withColumn(_WEIGHT, weight * (F.col(quoted(weight_col)) if weight_col else 1))
-                classifier = classifier.copy({classifier.getParam("weightCol"): _WEIGHT})
-            model = classifier.fit(rows)
-            seconds = prepared.seconds + time.perf_counter() - start
+                learner = classifier.copy({classifier.getParam("weightCol"): _WEIGHT})
+            model = learner.fit(rows)
+            seconds = prepared.seconds + time.perf_counter() + memo.saved_seconds - start
             if reports:
                 before, after = self._reported(reports, classifier, models) or (
                     # A stage after the sampler may weigh or drop rows too, which is not to be undone.
@@ -153,14 +175,21 @@ class Trials:
                     Totals.of(rows, classifier, classes),
                 )
                 factors, ratio = before.factors(after), after.rows[self.scoring.minority] / after.rows.max()
-        if candidate.corrects_prior and reports:
+            if isinstance(model, EnsembleModel):
+                training_rows = model.history["rows"].sum()
+            else:
+                training_rows = after.rows.sum() if reports else prepared.count
+        is_known, last = not has_groups(reports) and not isinstance(classifier, Ensemble), [model]
+        if candidate.calibration and prepared.held is not None:
+            held = self._labelled(PipelineModel([*prepared.models, *models]).transform(prepared.held))
+            last, factors, is_known = candidate.calibration.stages(classifier, model, held), np.ones(classes), True
+        elif candidate.corrects_prior and reports:
             refuse_groups(reports)
             last, factors = corrected(model, factors), np.ones(classes)
-        else:
-            last = [model]
-        is_known = not has_groups(reports) and not isinstance(classifier, Ensemble)
-        whole = PipelineModel([*prepared.models, *models, *last])
-        return _Fit(whole, classifier, factors if is_known else None, {"seconds": seconds, "ratio": ratio})
+        figures = {"training_rows": float(training_rows), "seconds": seconds, "ratio": ratio}
+        return _Fit(
+            PipelineModel([*prepared.models, *models, *last]), classifier, factors if is_known else None, figures
+        )
 
     def _reported(self, reports: list[Report], classifier: Any, later: list[Transformer]) -> list[Totals] | None:
         """The totals before and after, with no job, where the samplers' counts are the classifier's."""

@@ -8,22 +8,35 @@ from contextlib import ExitStack
 from typing import Any
 
 from pyspark.ml import Estimator, Pipeline, PipelineModel, Transformer
+from pyspark.ml.feature import RFormula
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.util import MLReader, MLWriter
 from pyspark.sql import DataFrame
 
+from spark_resample._engine.platform.memo import Memo
 from spark_resample._engine.platform.staging import Staging
-from spark_resample._engine.schema.quoting import quoted
+from spark_resample.base import check
 from spark_resample.base._report import Report
 from spark_resample.base._saving import MetadataWriter, decode, encode, load_stage, read_metadata
+from spark_resample.base._table_sampler import TableSampler
 from spark_resample.base.sampler import Sampler, Surroundings
 from spark_resample.combine._chain import Chain, steps_of
 from spark_resample.combine._sequence import Succession
+from spark_resample.ensemble._base import Ensemble
 from spark_resample.errors import ResampleError, ResampleWarning
-from spark_resample.pipeline._calibration import Totals, check_correctable, corrected
+from spark_resample.pipeline._calibration import METHODS, Calibration
+from spark_resample.pipeline._correction import (
+    Totals,
+    check_probabilities,
+    class_count,
+    corrected,
+    warn_if_far_off,
+    with_numeric_label,
+)
 from spark_resample.pipeline._priors import refuse_groups
 from spark_resample.pipeline._weighting import passing_weights
 
+_OPTIONS = "correct_prior", "calibration", "calibration_col"
 _LOST_SUMMARY = (
     "The summary of the {} can't give predictions or scores: it reads the training rows on demand, and what "
     'was staged for them in {} is deleted when fit ends. Score the model on a table, or use staging="cache".'
@@ -43,6 +56,11 @@ class ResamplingPipeline(Pipeline):
     correct_prior : bool, default=False
         Whether the fitted model's ``probability`` and ``prediction`` are corrected back to the class shares of the
         table that it was given. The last estimator must then be a classifier that gives probabilities.
+    calibration : {"sigmoid", "isotonic"}, optional
+        Make the model's ``probability`` a true risk, by a curve that is fitted on real rows which no sampler or
+        classifier saw. Unlike `correct_prior`, it works after any sampler, with groups, and for an ensemble.
+    calibration_col : str, optional
+        A boolean column that marks those rows. By default they are a stratified fifth, or less of a large table.
 
     Examples
     --------
@@ -60,43 +78,62 @@ class ResamplingPipeline(Pipeline):
         Params._dummy(), "correct_prior", "Correct the model to the input's class shares.", TypeConverters.toBoolean
     )
 
-    def __init__(self, *, stages: Sequence[Any] | None = None, correct_prior: bool = False) -> None:
+    calibration: Param[str | None] = Param(Params._dummy(), "calibration", "How to calibrate on held-out rows.")
+    calibration_col: Param[str | None] = Param(Params._dummy(), "calibration_col", "What marks the held-out rows.")
+
+    def __init__(
+        self,
+        *,
+        stages: Sequence[Any] | None = None,
+        correct_prior: bool = False,
+        calibration: str | None = None,
+        calibration_col: str | None = None,
+    ) -> None:
         Params.__init__(self)
-        self._setDefault(correct_prior=False)
+        self._setDefault(correct_prior=False, calibration=None, calibration_col=None)
         self._set(**{} if stages is None else {"stages": list(stages)}, correct_prior=correct_prior)
+        self._set(calibration=calibration, calibration_col=calibration_col)
+        calibration_of(self)
 
     def setParams(self, **values: Any) -> ResamplingPipeline:  # type: ignore[override]  # noqa: N802
-        """Change ``stages`` or ``correct_prior``."""
+        """Change any of the constructor's arguments."""
         return self._set(**values)
 
     def _fit(self, dataset: DataFrame) -> PipelineModel:
-        corrects = self.getOrDefault(self.correct_prior)
-        stages = passing_weights(checked_stages(self), corrects)
-        last = last_estimator(stages)
+        corrects, calibration = corrects_prior(self), calibration_of(self)
+        stages = passing_weights(checked_stages(self), corrects or calibration is not None)
+        if (last := last_estimator(stages)) < 0:
+            return _with_reports(stages, [])
+        # The stages that never see the label are fitted on every row, so that they know every category.
+        first = next(at for at, stage in enumerate(stages) if at == last or _sees_label(stage)) if calibration else 0
+        classifier = stages[last]
         with ExitStack() as staged:
-            fitted, rows, reports = fit_stages(stages[: max(last, 0)], dataset, staged)
-            if last >= 0:
-                if corrects:
-                    refuse_groups(reports)
-                model = stages[last].fit(rows)
-                _warn_of_lost_summary(model, reports)
-                if corrects and reports:
-                    before = PipelineModel(fitted).transform(dataset)
-                    classes = _class_count(model, before)
-                    totals = (Totals.of(df, stages[last], classes) for df in (before, rows))
-                    fitted += corrected(model, Totals.factors(*totals))
-                else:
-                    fitted.append(model)
-        whole = PipelineModel(fitted + stages[last + 1 :])
-        whole.reports = reports  # type: ignore[attr-defined]
-        return whole
+            early, rows, _ = fit_stages(stages[:first], dataset, staged)
+            if calibration:
+                rows, held = calibration.parted(rows, _label_of(stages[first]), _seed_of(stages))
+            fitted, rows, reports = fit_stages(stages[first:last], rows, staged)
+            if corrects:
+                refuse_groups(reports)
+            model = classifier.fit(with_numeric_label(rows, classifier))
+            _warn_of_lost_summary(model, reports)
+            if calibration:
+                ending = calibration.stages(classifier, model, PipelineModel(fitted).transform(held))
+            elif corrects and reports:
+                before = PipelineModel(fitted).transform(dataset)
+                classes = class_count(model, before)
+                totals, fitted_on = (Totals.of(df, classifier, classes) for df in (before, rows))
+                ending = corrected(model, totals.factors(fitted_on))
+                warn_if_far_off(ending, classifier, before, totals, " and ".join(one.sampler for one in reports))
+            else:
+                ending = [model]
+        return _with_reports([*early, *fitted, *ending, *stages[last + 1 :]], reports)
 
     def write(self) -> MLWriter:
         """Spark's own layout, with the samplers as JSON in its metadata."""
         stages: list[object] = list(self.getStages())
         parts = {f"stages/{at}": stage for at, stage in enumerate(stages) if not isinstance(stage, Sampler)}
         samplers = [encode(stage) if isinstance(stage, Sampler) else None for stage in stages]
-        return MetadataWriter(self, {"stages": samplers, "correct_prior": self.getOrDefault(self.correct_prior)}, parts)
+        return MetadataWriter(self, {"stages": samplers} | {name: self.getOrDefault(name) for name in _OPTIONS}, parts)
 
     @classmethod
     def read(cls) -> MLReader[Pipeline]:  # type: ignore[override]
@@ -111,6 +148,47 @@ def corrects_prior(pipeline: Any) -> bool:
     return isinstance(pipeline, ResamplingPipeline) and pipeline.getOrDefault(pipeline.correct_prior)
 
 
+def calibration_of(pipeline: Any) -> Calibration | None:
+    if not isinstance(pipeline, ResamplingPipeline):
+        return None
+    method = check.checked("calibration", pipeline.getOrDefault("calibration"), check.optional(check.one_of(*METHODS)))
+    marker = check.checked("calibration_col", pipeline.getOrDefault("calibration_col"), check.optional(check.column))
+    if marker and not method:
+        raise ResampleError('calibration_col marks the rows to calibrate on. Give calibration="sigmoid" too.')
+    if method and corrects_prior(pipeline):
+        raise ResampleError("calibration does all that correct_prior does. Give only one.")
+    return Calibration(method, marker) if method else None
+
+
+def _sees_label(stage: Any) -> bool:
+    if isinstance(stage, Pipeline):
+        return any(map(_sees_label, stage.getStages()))
+    is_supervised = stage.hasParam("labelCol") or stage.hasParam("estimator")
+    return isinstance(stage, Sampler) or (
+        isinstance(stage, Estimator) and is_supervised and not isinstance(stage, RFormula)
+    )
+
+
+def _label_of(stage: Any) -> str:
+    if isinstance(stage, Sampler):
+        return stage._column_requests()[0].label_col
+    if isinstance(stage, Pipeline):
+        return _label_of(next(filter(_sees_label, stage.getStages())))
+    return stage.getOrDefault("labelCol") if stage.hasParam("labelCol") else _label_of(stage.getOrDefault("estimator"))
+
+
+def _seed_of(stages: Sequence[Any]) -> int:
+    """That of the first sampler or ensemble."""
+    steps = (step for stage in stages for step in (steps_of(stage) if isinstance(stage, Sampler) else [stage]))
+    return next((step.getOrDefault("random_state") for step in steps if isinstance(step, TableSampler | Ensemble)), 0)
+
+
+def _with_reports(stages: list[Any], reports: list[Report]) -> PipelineModel:
+    model = PipelineModel(stages)
+    model.reports = reports  # type: ignore[attr-defined]
+    return model
+
+
 def checked_stages(pipeline: Pipeline) -> list[Any]:
     stages: list[Any] = list(pipeline.getStages())
     last = last_estimator(stages)
@@ -121,13 +199,13 @@ def checked_stages(pipeline: Pipeline) -> list[Any]:
             stage._check_whole()
             if at > last:
                 raise ResampleError(f"No estimator follows {stage!r}, so it would do nothing. Move it before one.")
-    if corrects_prior(pipeline) and last >= 0:
-        check_correctable(stages[last])
+    if last >= 0 and (corrects_prior(pipeline) or calibration_of(pipeline)):
+        check_probabilities(stages[last], "correct_prior" if corrects_prior(pipeline) else "calibration")
     return stages
 
 
 def fit_stages(
-    stages: Sequence[Any], rows: DataFrame, staged: ExitStack
+    stages: Sequence[Any], rows: DataFrame, staged: ExitStack, memo: Memo | None = None
 ) -> tuple[list[Transformer], DataFrame, list[Report]]:
     """The stages before a last estimator. The rows that it gives are what the next stage is to be fitted on."""
     models: list[Transformer] = []
@@ -135,7 +213,7 @@ def fit_stages(
     steps_by_stage = [
         [step.copy() for step in steps_of(stage)] if isinstance(stage, Sampler) else [] for stage in stages
     ]
-    succession = Succession(rows, Surroundings(staged))
+    succession = Succession(rows, Surroundings(staged, memo=memo))
     steps = [step for stage_steps in steps_by_stage for step in stage_steps]
     for stage, stage_steps in zip(stages, steps_by_stage, strict=True):
         for step in stage_steps:
@@ -158,11 +236,6 @@ def _warn_of_lost_summary(model: Any, reports: Sequence[Report]) -> None:
         warnings.warn(_LOST_SUMMARY.format(type(model).__name__, lasting[0]), ResampleWarning, stacklevel=4)
 
 
-def _class_count(model: Any, rows: DataFrame) -> int:
-    """Not every library's model has ``numClasses``."""
-    return len(model.transform(rows.limit(1)).select(quoted(model.getOrDefault("probabilityCol"))).head()[0])
-
-
 class _Reader(MLReader[Pipeline]):
     def __init__(self, kind: type[ResamplingPipeline]) -> None:
         super().__init__()
@@ -178,5 +251,5 @@ class _Reader(MLReader[Pipeline]):
         return (
             self._kind(stages=stages)
             ._resetUid(metadata["uid"])
-            ._set(correct_prior=metadata.get("correct_prior", False))
+            ._set(**{name: metadata[name] for name in _OPTIONS if name in metadata})
         )

@@ -13,4 +13,5 @@ from spark_resample.plots._comparisons import calibration as calibration
 from spark_resample.plots._comparisons import comparison as comparison
 from spark_resample.plots._comparisons import precision_recall as precision_recall
 from spark_resample.plots._comparisons import sampling_rates as sampling_rates
+from spark_resample.plots._comparisons import training_rows as training_rows
 from spark_resample.plots._rows import projection as projection

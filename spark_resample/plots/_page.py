@@ -15,8 +15,16 @@ from pyspark.sql import DataFrame
 from spark_resample.base._report import Report, Result
 from spark_resample.inspection._new_rows import NewRowsCheck, check_new_rows
 from spark_resample.inspection._samples import emit_of
+from spark_resample.model_selection._results import Comparison
 from spark_resample.plots._charts import broken_rules, class_counts, convergence
-from spark_resample.plots._comparisons import calibration, comparison, has_curve, precision_recall, sampling_rates
+from spark_resample.plots._comparisons import (
+    calibration,
+    comparison,
+    has_curve,
+    precision_recall,
+    sampling_rates,
+    training_rows,
+)
 from spark_resample.plots._features import closeness, distributions
 from spark_resample.plots._likeness import Likeness, likenesses
 from spark_resample.plots._rows import projection
@@ -87,20 +95,21 @@ def _real_and_new(likeness: Likeness) -> str:
     return "".join(parts)
 
 
-def comparison_page(table: pd.DataFrame) -> str:
-    pictures = {"Scores by candidate": comparison(table)}
+def comparison_page(table: Comparison) -> str:
+    about, pictures = table.about, {}
+    if "ratios" in about:
+        pictures["The score against the training rows"] = training_rows(table)
+    elif table.dropna(subset="ratio")["sampler"].duplicated().any():
+        pictures["G-mean by sampling rate"] = sampling_rates(table)
+    pictures["Scores by candidate"] = comparison(table)
     for kind, draw in (("precision-recall", precision_recall), ("calibration", calibration)):
         if has_curve(table, kind):
             pictures[f"The {kind} curves"] = draw(table)
-    if table.dropna(subset="ratio")["sampler"].duplicated().any():
-        pictures["G-mean by sampling rate"] = sampling_rates(table)
-    about = getattr(table, "about", {})
     facts = "".join(f"<dt>{escape(name)}</dt><dd>{escape(str(value))}</dd>" for name, value in about.items())
-    shown = [name for name in table if name != "sampler" and not name.endswith("_std")]
-    # The score behind the verdict comes first, and what is not a score comes last.
-    shown.sort(key=lambda name: (name != about.get("score"), name in ("seconds", "ratio")))
-    parts = [f"<h3>Comparison</h3><p><b>{escape(getattr(table, 'verdict', ''))}</b></p><dl>{facts}</dl>"]
-    parts += [_table(table[shown].rename_axis(None).T), _images(pictures)]
+    every_score = table[[name for name in table if name != "sampler" and not name.endswith("_std")]].rename_axis(None)
+    parts = [f"<h3>Comparison</h3><p><b>{escape(table.verdict)}</b></p>", _table(table._at_a_glance())]
+    parts += ["<p>After ± stands the standard deviation over the folds.</p>", _images(pictures), f"<dl>{facts}</dl>"]
+    parts.append(f"<details><summary>Every score</summary>{_table(every_score)}</details>")
     for name, title in (("intervals", "95% intervals, and differences from the plain model"), ("folds", "Each fold")):
         if len(rows := getattr(table, name, ())):
             parts.append(f"<details><summary>{title}</summary>{_table(rows, index=False)}</details>")

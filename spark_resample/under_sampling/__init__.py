@@ -7,6 +7,7 @@ from spark_resample.under_sampling._condensed_nearest_neighbour import (
     CondensedNearestNeighbour as CondensedNearestNeighbour,
 )
 from spark_resample.under_sampling._edited_nearest_neighbours import EditedNearestNeighbours as EditedNearestNeighbours
+from spark_resample.under_sampling._importance_under_sampler import ImportanceUnderSampler as ImportanceUnderSampler
 from spark_resample.under_sampling._instance_hardness_threshold import (
     InstanceHardnessThreshold as InstanceHardnessThreshold,
 )

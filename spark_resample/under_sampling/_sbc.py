@@ -1,14 +1,12 @@
 """Undersampling based on clustering."""
 
-import math
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from spark_resample._kernels import limits
-from spark_resample._kernels.rows.draws import draw
+from spark_resample._kernels.generation.quotas import capped_shares
 from spark_resample.base import (
     Argument,
     Classes,
@@ -74,21 +72,3 @@ def _quotas(majority: Ints, minority: Ints, wanted: Ints, salt: int) -> Ints:
     return np.array(
         [capped_shares(list(map(Fraction, rows, others)), rows, total, salt) for rows, others, total in strata]
     )
-
-
-def capped_shares(ratios: Sequence[Fraction], caps: Sequence[int], total: int, salt: int) -> list[int]:
-    """`total` shared in proportion to the ratios. What a cap refuses goes to the others by the same rule."""
-    unit = math.lcm(*(ratio.denominator for ratio in ratios))
-    weights = {i: int(ratio * unit) for i, ratio in enumerate(ratios) if ratio}
-    shares, whole = [0] * len(caps), sum(weights.values())
-    for i in sorted(weights, key=lambda i: caps[i] / ratios[i]):
-        if total * weights[i] < caps[i] * whole:
-            break
-        shares[i], total, whole = caps[i], total - caps[i], whole - weights.pop(i)
-    remainders, luck = {}, draw(np.arange(len(caps)), salt)
-    for i, weight in weights.items():
-        shares[i], remainders[i] = divmod(total * weight, whole)
-    left = total - sum(shares[i] for i in weights)
-    for i in sorted(weights, key=lambda i: (-remainders[i], luck[i]))[:left]:
-        shares[i] += 1
-    return shares

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import subprocess
 import sys
 
@@ -207,10 +208,24 @@ def test_compare(command, tmp_path):
     said = command("compare", tmp_path / "in.csv", *flags, "--report", tmp_path / "c.html").out
     assert all(re.search(rf"{name} +0\.\d+ ± ", said) for name in ("no resampling", "class weights", "smote 0.5"))
     page = (tmp_path / "c.html").read_text()
-    assert page.count("<img") == 4 and "in.csv: 340 rows" in page and "the plain model" in said.splitlines()[-1]
+    assert page.count("<img") == 4 and "in.csv: 340 rows" in page and "the plain model" in said
     assert "<dd>LogisticRegression(), on imputed numbers" in page and "<dd>a.b, c, shop</dd>" in page
-    figures = re.findall(r"<tr>\s*<th>(\w+)</th>", page)
-    assert figures[0] == "average_precision" and figures[-2:] == ["seconds", "ratio"]
+    assert re.findall(r"<th>(\w+)</th>", page)[:3] == ["average_precision", "training_rows", "seconds"]
+
+
+@pytest.mark.thorough
+def test_compare_says_how_to_write_the_cheapest_rows(command, tmp_path):
+    x, y = blobs([1900, 100], gap=2)
+    rows = pd.DataFrame({"weight": x[:, 0], "c": x[:, 1], "is bad": y, "later": [None, "yes"] * 1000})
+    rows.to_parquet(source := tmp_path / "in.parquet")
+    flags = ["--label-col", "is bad", "--methods", "importance", "--ratios", "0.5", "--fold-col", "later"]
+    said = command("compare", source, *flags, "--tolerance", "0.2").out
+    assert "within 20% is 'importance 0.5" in said and re.search(r"importance 0.5, reweighted +0\.\d+ +150 ", said)
+    words = shlex.split(re.search("`spark-resample (.*)`", said)[1])
+    command(words[0], source, tmp_path / "out", *words[3:])
+    out = pd.read_parquet(tmp_path / "out")
+    assert counts(tmp_path / "out", "is bad") == {0: 200, 1: 100} and set(out.weight) <= set(rows.weight)
+    assert out.resampling_weight.sum() == pytest.approx(2000 if "--reweight" in words else 300)
 
 
 @pytest.mark.slow

@@ -3,8 +3,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from spark_resample._kernels.generation.rounding import apportioned
 from spark_resample.model_selection._grouped_splits import with_every_class
-from spark_resample.model_selection._rounding import apportioned
 
 
 @pytest.mark.parametrize("seed", range(40))

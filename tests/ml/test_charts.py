@@ -51,7 +51,8 @@ def test_a_comparison_prints_its_main_scores_until_its_columns_are_edited():
     scores = {"g_mean": 0.5, "g_mean_std": 0.125, "recall": 0.75, "recall_std": 0.25, "risk": 2e-5, "risk_std": None}
     rows = [{"name": "plain", **scores, "seconds": 1.26, "sampler": None}]
     found = Comparison.from_report({"format_version": 2, "comparison": rows, "verdict": "No gain."})
-    assert " ".join(repr(found).split()) == "g_mean risk seconds plain 0.500 ± 0.125 2e-05 1.3 No gain."
+    found.about = {"score": "g_mean"}
+    assert " ".join(repr(found).split()) == "g_mean seconds risk plain 0.500 ± 0.125 1.3 2e-05 No gain."
     found["g_mean"] = found["g_mean"].map("{:.1%}".format)
     found["cost"] = 17
     assert all(text in repr(found) for text in ("50.0%", "17", "No gain."))

@@ -54,6 +54,7 @@ def scikit_learns(y, p, predicted, corrected, top_k=100, max_fpr=0.01):
         "recall_at_fpr": tpr[fpr <= max_fpr].max(),
         "precision_at_k": (y[p > line].sum() + y[p == line].mean() * (top_k - (p > line).sum())) / top_k,
         "brier_corrected": metrics.brier_score_loss(y, corrected),
+        "log_loss": metrics.log_loss(y, p),
     }
 
 
@@ -247,6 +248,9 @@ def test_a_classifier_that_ignores_weights_has_no_such_baseline(table, assembler
         ({"n_folds": 1}, "n_folds must be"),
         ({"n_folds": 61}, "60 rows, too few for 61 folds"),
         ({"fold_col": "id"}, "from 2 to 100 folds"),
+        ({"ratios": [0.5, 2]}, "ratios must be a list of minority/majority ratios"),
+        ({"ratios": [0.5]}, "ratios needs an oversampler or an undersampler"),
+        ({"tolerance": 2}, "tolerance must be"),
         ({"rolling": True}, "rolling needs a fold_col"),
         ({"score": "accuracy"}, "score must be one of"),
         ({"metrics": {"recall": len}}, "names that the result doesn't have"),

@@ -16,7 +16,13 @@ INTERPOLATING = [k for k in SAMPLERS if k().adds_rows and not k().removes_rows a
 def test_a_false_minority_with_ids_and_provenance(kind, spark):
     df = frame(spark, *blobs([12, 60])).withColumn("label", F.col("label") == 1)
     out, report = resample(make(kind, id_col="id", provenance=True), df)
-    assert list(out.columns) == [*df.columns, "is_synthetic", "seed_id", "neighbor_id"]
+    assert list(out.columns) == [
+        *df.columns,
+        "is_synthetic",
+        "seed_id",
+        "neighbor_id",
+        *["weight"] * kind().sets_weights,
+    ]
     assert out.label.dtype == bool and report.after == {c: (out.label == c).sum() for c in (False, True)}
     new, old = out[out.is_synthetic], out[~out.is_synthetic]
     assert old.id.is_unique and old.id.notna().all() and old.seed_id.isna().all()

@@ -7,6 +7,7 @@ import pytest
 from pyspark.ml import Transformer
 from pyspark.ml.tuning import ParamGridBuilder
 from pyspark.sql import functions as F
+from pyspark.sql.types import DoubleType, StructField
 
 from spark_resample import LSH, SMOTE, SMOTEN, SVMSMOTE, KMeansSMOTE, RandomUnderSampler, ResampleError, TomekLinks
 from spark_resample.base import Cleaner, OverSampler
@@ -33,7 +34,9 @@ def only_adds(kind):
 @pytest.mark.portable
 def test_the_same_table_comes_out(kind, check, awkward):
     check(kind).same_table()
-    assert check(kind).first.schema == awkward.schema and bag(check(kind).before) != bag(check(kind).first.rows)
+    added = [StructField("weight", DoubleType())] * kind().sets_weights
+    assert check(kind).first.schema.fields == [*awkward.schema, *added]
+    assert bag(check(kind).before) != bag(check(kind).first.rows)
     assert kind().removes_rows != only_adds(kind)
 
 
@@ -189,6 +192,8 @@ def test_the_rows_are_the_recorded_ones(kind, check, request):
 
 @on(SMOTE, rest=pytest.mark.thorough)
 def test_the_earlier_defaults_give_the_earlier_rows(kind, awkward):
+    if kind.__name__ not in json.loads(EARLIER_DIGESTS.read_text()):
+        pytest.skip("is newer")
     with make(kind, **COLUMNS, scaling="none", new_categories="vote").run(awkward) as result:
         assert digest_of(result.data.collect()) == json.loads(EARLIER_DIGESTS.read_text())[kind.__name__]
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from spark_resample._engine.platform.barriers import where_opaque
 from spark_resample._engine.platform.journal import Journal
+from spark_resample._engine.platform.memo import Memo
 from spark_resample._engine.platform.pinning import unless_changed
 from spark_resample._engine.platform.run import Run
 from spark_resample._engine.reading.census import Census, Label
@@ -47,6 +48,8 @@ class TableOptions:
     allows_single_class: bool = False
     prefers_sparse: bool = False  # whether a vector that could be dense is quicker to use as a sparse one
     key_holders: Sequence[DataFrame] = ()  # other tables, under the user's names, whose keys new rows must not get
+    can_be_scaled: bool = True  # whether the user has a `scaling` to set
+    memo: Memo = field(default_factory=Memo)
 
 
 @dataclass(frozen=True)
@@ -238,7 +241,7 @@ class Table:
             sparse_slots = sum(sparsity.length - len(sparsity.marked) for sparsity in self.layout.sparse.values())
             is_cosine = self.options.metric == "cosine"
             metric = Metric.fit(self.layout.slots, by_class, scale, len(self.labels), is_cosine, sparse_slots)
-        for doubt in doubts(self.layout, sample, scaling, scale):
+        for doubt in doubts(self.layout, sample, scaling, scale) if self.options.can_be_scaled else ():
             self.journal.warn(doubt)
         return replace(metric, imputer=imputer)
 

@@ -27,6 +27,17 @@ _CATEGORY_TYPES = (*_LABEL_TYPES, T.DateType)
 _GROUP_TYPES = (*_CATEGORY_TYPES, T.TimestampType, T.TimestampNTZType)
 
 
+class NewColumn(str):
+    """The default name of a weight column. If the table has one of that name, it may as well be a parcel's weight."""
+
+    @property
+    def refusal(self) -> str:
+        return (
+            f"The table already has a column {str(self)!r}. If it holds the rows' weights, give weight_col="
+            f"{str(self)!r}, and they are multiplied. If not, give weight_col another name."
+        )
+
+
 @dataclass(frozen=True)
 class Col:
     position: int
@@ -109,10 +120,15 @@ class ColumnRequest:
     is_key_or_code: Mapping[str, bool] = dataclass_field(default_factory=dict)  # by name, where that is settled
     only_categories: bool = False
     hashes_weight: bool = True  # whether the weight is part of a row's key
+    features_argument: str = "features_col"  # any other names one number, which is then the only feature
 
     @property
     def names_features(self) -> bool:
         return self.features_col is not None and listed_names(self.features_col) != [EVERY_NUMBER]
+
+    @property
+    def reads_one_number(self) -> bool:
+        return self.features_argument != "features_col"
 
     @property
     def guesses_features(self) -> bool:
@@ -247,7 +263,9 @@ def _with_features(columns: Columns, names: Names) -> Columns:
     categorical = names.find_all(request.categorical_cols, "categorical_cols")
     fixed = names.find_all(request.fixed_cols, "fixed_cols")
     excluded = names.find_all(request.exclude_cols, "exclude_cols")
-    listed = names.find_all(request.features_col, "features_col") if request.names_features else []
+    listed = names.find_all(request.features_col, request.features_argument) if request.names_features else []
+    if request.reads_one_number:
+        return replace(columns, numeric=(_one_number(listed[0], columns),))
     named = {*listed, *categorical, *fixed}
     parts = (
         (columns.label, "the label_col"),
@@ -284,6 +302,16 @@ def _with_features(columns: Columns, names: Names) -> Columns:
         excluded=tuple(excluded),
         default_features=tuple(unnamed if request.guesses_features else ()),
     )
+
+
+def _one_number(col: Col, columns: Columns) -> Col:
+    argument = columns.request.features_argument
+    if col in (columns.label, columns.weight, *columns.id_parts):
+        raise ResampleError(f"{col} is the label, the key or the weight, so it can't be the {argument}. Name another.")
+    if not isinstance(col.type, T.NumericType):
+        remedy = "Take one of its values, as with vector_to_array(column)[1]" if col.is_list else "Cast it to double"
+        raise ResampleError(f"{argument} {col} must be a number. {remedy}.")
+    return col
 
 
 def id_type(parts: Sequence[Col]) -> T.DataType:
@@ -340,6 +368,8 @@ def _earlier_provenance(names: Names, request: ColumnRequest, key: Sequence[Col]
 def _weight(names: Names, request: ColumnRequest, taken: Sequence[Col]) -> Col | None:
     if request.weight_col is None or (request.changes_weights and not names.matches(request.weight_col)):
         return None
+    if isinstance(request.weight_col, NewColumn):
+        raise ResampleError(request.weight_col.refusal)
     col = names.find(request.weight_col, "weight_col")
     if col in taken:
         raise ResampleError(f"{col} is the label or the key, so it can't be the weight_col. Name another.")

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
 from spark_resample._kernels.rows.arrays import Ints, Mask, run_starts, sums_before, sums_by
+from spark_resample._kernels.rows.draws import draw
 
 
 @dataclass(frozen=True)
@@ -44,3 +48,21 @@ def shared_out(totals: Ints, stratum: Ints, weights: Ints) -> Ints:
     shares = Shares.of(stratum, weights, np.ones_like(weights), totals)
     tied_before = sums_before(shares.is_tied.astype(np.int64), run_starts(stratum))
     return shares.base + (shares.is_tied & (tied_before < shares.winners[stratum]))
+
+
+def capped_shares(ratios: Sequence[Fraction], caps: Sequence[int], total: int, salt: int) -> list[int]:
+    """`total` shared in proportion to the ratios. What a cap refuses goes to the others by the same rule."""
+    unit = math.lcm(*(ratio.denominator for ratio in ratios))
+    weights = {i: int(ratio * unit) for i, ratio in enumerate(ratios) if ratio}
+    shares, whole = [0] * len(caps), sum(weights.values())
+    for i in sorted(weights, key=lambda i: caps[i] / ratios[i]):
+        if total * weights[i] < caps[i] * whole:
+            break
+        shares[i], total, whole = caps[i], total - caps[i], whole - weights.pop(i)
+    remainders, luck = {}, draw(np.arange(len(caps)), salt)
+    for i, weight in weights.items():
+        shares[i], remainders[i] = divmod(total * weight, whole)
+    left = total - sum(shares[i] for i in weights)
+    for i in sorted(weights, key=lambda i: (-remainders[i], luck[i]))[:left]:
+        shares[i] += 1
+    return shares
