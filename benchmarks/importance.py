@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pyspark.ml.classification import GBTClassifier
-from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.feature import SQLTransformer, VectorAssembler
 from pyspark.ml.functions import vector_to_array
 from pyspark.sql import functions as F
 from sklearn.metrics import average_precision_score
@@ -37,7 +37,16 @@ def importance(bench: Bench) -> None:
     if bench.wants("model", 0):
         held_out = table("clustered", rows + bench.size(2_000_000), _MINORITY)  # its first files are the small table
         unseen = sorted(held_out.glob("*.parquet"))[-(-rows // ROWS_PER_FILE) :] or [held_out]
-        choices = {"all rows": None, "importance": sampler, "random": sr.RandomUnderSampler(sampling_strategy=0.25)}
+        tripling = SQLTransformer(statement="SELECT *, if(label = 0, 3D, 1D) weight FROM __THIS__")
+        choices = {
+            "all rows": [],
+            "random": [sr.RandomUnderSampler(sampling_strategy=0.25)],
+            "importance": [sampler],
+            "importance, the majority weighing triple": [
+                tripling,
+                sr.ImportanceUnderSampler(id_col="id", sampling_strategy=0.205, weight_col="weight"),
+            ],
+        }
         seeds = {name: iter(range(_TURNS)) for name in choices}
         fitted: dict[str, list[Any]] = {name: [] for name in choices}
 
@@ -65,13 +74,13 @@ def _in_turns(bench: Bench, title: str, jobs: Mapping[str, Callable[[], Any]]) -
         )
 
 
-def _fitted(bench: Bench, folder: Path, sampler: Any, seed: int) -> Any:
-    stages = [
+def _fitted(bench: Bench, folder: Path, first: list[Any], seed: int) -> Any:
+    stages = [stage.copy().setParams(random_state=seed) if stage.hasParam("random_state") else stage for stage in first]
+    stages += [
         VectorAssembler(inputCols=FEATURES, outputCol="features"),
         GBTClassifier(maxIter=40, maxDepth=6, seed=seed),
     ]
-    samplers = [sampler.copy().setParams(random_state=seed)] if sampler else []
-    return sr.ResamplingPipeline(stages=[*samplers, *stages]).fit(bench.read(folder))
+    return sr.ResamplingPipeline(stages=stages).fit(bench.read(folder))
 
 
 def _average_precision(bench: Bench, model: Any, files: list[Path]) -> float:

@@ -2,12 +2,15 @@
 
 import json
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import spark_resample as sr
 from benchmarks.harness import DATA, Bench, unscaled
+from spark_resample import plots
 from spark_resample.plots._rows import draw_rows
 from spark_resample.plots._style import COLORS, GREY, Picture, picture
 
@@ -18,8 +21,17 @@ def pictures(bench: Bench) -> None:
     """The chart is drawn from the last full run of `peers`, if there is one."""
     IMAGES.mkdir(exist_ok=True)
     _samplers(bench).savefig(IMAGES / "samplers.png", dpi=90)
+    plots.training_rows(_notebook(bench)["found"]).savefig(IMAGES / "training-rows.png", dpi=90)
     if (peers := DATA / "peers.json").exists():
         _speed(pd.DataFrame(json.loads(peers.read_text()))).savefig(IMAGES / "speed.png", dpi=90)
+
+
+def _notebook(bench: Bench) -> dict[str, Any]:
+    """The names that it leaves."""
+    names = {"spark": bench.spark, "display": print}
+    with TemporaryDirectory() as folder:
+        exec((IMAGES.parent.parent / "examples/flights_notebook.py").read_text().replace("/tmp/", f"{folder}/"), names)
+    return names
 
 
 def _samplers(bench: Bench) -> Picture:

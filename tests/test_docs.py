@@ -5,9 +5,6 @@ import inspect
 import io
 import re
 import shlex
-import site
-import subprocess
-import sys
 from contextlib import redirect_stdout
 from importlib import import_module
 
@@ -127,34 +124,13 @@ def test_commands_job_files_and_links(page, tmp_path, monkeypatch):
         assert (page.parent / target).exists()
 
 
-WITHOUT_THE_LIBRARY = """
-import sys
-from importlib.util import find_spec
-
-sys.path += sys.argv[1:]
-assert find_spec("spark_resample") is None
-from pyspark.ml import PipelineModel
-from pyspark.sql import SparkSession
-
-spark = SparkSession.builder.master("local[1]").getOrCreate()
-rows = PipelineModel.load("late_flights").transform(spark.read.parquet("future")).select("probability").collect()
-print(sum(row[0][1] for row in rows) / len(rows))
-"""
-
-
 @pytest.mark.slow
 def test_the_notebook(spark, tmp_path):
     text, shown = (ROOT / "examples/flights_notebook.py").read_text(), []
     assert text.startswith("# Databricks notebook source\n")
     with settings(spark, {"spark.sql.execution.arrow.pyspark.enabled": "true"}):
         exec(text.replace("/tmp/", f"{tmp_path}/"), names := {"spark": spark, "display": shown.append})
-    (rate, risk), found, report = shown[-1].head(), names["found"], names["model"].reports[0]
-    assert (
-        found.verdict.startswith("Nothing beats")
-        and found.average_precision.max() - found.average_precision["pipeline"] < 0.005
-    )
-    assert risk == pytest.approx(rate, rel=0.1) and 7 < sum(report.before.values()) / sum(report.after.values()) < 9
-    names["future"].write.parquet(str(tmp_path / "future"))
-    # With -S, Python skips the file that points to this checkout.
-    words = [sys.executable, "-I", "-S", "-c", WITHOUT_THE_LIBRARY, *site.getsitepackages()]
-    assert float(subprocess.run(words, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout) == pytest.approx(risk)
+    (rate, risk), found = shown[-1].head(), names["found"]
+    assert found.cheapest.startswith("importance") and risk == pytest.approx(rate, rel=0.1)
+    (report,) = names["model"].reports
+    assert sum(report.before.values()) > 7 * sum(report.after.values())

@@ -26,8 +26,8 @@ _PILOTS: dict[str, Callable[[], Any]] = {
     "logistic regression": lambda: LogisticRegression(max_iter=200),
 }
 # The pilot, the power of its hardness, and the uniform share.
-_RULES = [(name, 0.75, 0.1) for name in _PILOTS]
-_RULES += [("the default", power, share) for power, share in ((1, 0.1), (0.5, 0.1), (0.75, 0.3))]
+_RULES = [(name, 1, 0.1) for name in _PILOTS]
+_RULES += [("the default", power, share) for power, share in ((0.75, 0.1), (0.5, 0.1), (1, 0.03), (1, 0.3))]
 _LEARNERS: dict[str, Callable[[], Any]] = {
     "boosting": lambda: HistGradientBoostingClassifier(max_iter=60, l2_regularization=1, early_stopping=False),
     "logistic": LogisticRegression,

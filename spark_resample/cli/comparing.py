@@ -92,9 +92,10 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
         table.about |= {
             "model": f"{described(classifier())}, on imputed numbers and hashed categories"
         } | about_features
-        how_to = _command_for(table, list(samplers), shared)
         if report_file:
             report_file.write_text(_report(table, settings))
+        left_out = [*(names(shared.get("exclude_cols")) or ()), *listed_names(flags["fold_col"])]
+        how_to = _command_for(table, list(samplers), shared | ({"exclude_cols": left_out} if left_out else {}))
     for message in dict.fromkeys(str(w.message) for w in warned if w.category is ResampleWarning):
         log.warning("%s", message)
     return "\n".join([*(f"{name}: {text}" for name, text in about_features.items()), repr(table), *how_to])
@@ -121,11 +122,15 @@ def _command_for(table: Comparison, methods: Sequence[str], shared: Mapping[str,
         texts |= {
             name: given[name] for name in ("sampling_strategy", "weight_col") if sampler.isSet(name) and given[name]
         }
-        flags = [word for name, text in texts.items() for word in (f"--{name.replace('_', '-')}", str(text))]
+        flags = [word for name, text in texts.items() for word in (f"--{name.replace('_', '-')}", _as_flag(text))]
         words = shlex.join([method, "INPUT", "OUTPUT", *flags, *["--reweight"] * given["reweight"]])
         weights = f", and fit with the weights in {given['weight_col']}" if given["weight_col"] else ""
         return [f"To write its rows, run `spark-resample {words}`{weights}."]
     return []
+
+
+def _as_flag(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else str(value)
 
 
 def _stages_of_cheapest(table: Comparison) -> list[Any]:

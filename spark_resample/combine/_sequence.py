@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
@@ -27,14 +28,12 @@ def agreeing(step: Sampler, steps: Sequence[Sampler], schema: StructType) -> Sam
     names, place = Names(schema, case_sensitive=False), next(at for at, other in enumerate(steps) if other is step)
     nearest_first = [*steps[place::-1], *steps[place + 1 :]]
     given = [other._arguments() for other in nearest_first if isinstance(other, TableSampler)]
-    made_earlier = {step._arguments().get("weight_col") for step in steps[:place]}
-    for other in (other for other in given if isinstance(other["weight_col"], NewColumn)):
-        other["weight_col"] = str(other["weight_col"]) if other["weight_col"] in made_earlier else None
-    if given[0]["weight_col"]:
-        agreed._set(weight_col=given[0]["weight_col"])
+    agreed._set(weight_col=weight_col_among(step, steps))
+    for arguments in given[: sum(isinstance(other, TableSampler) for other in steps[: place + 1])][1:]:
+        arguments["weight_col"] = arguments["weight_col"] and str(arguments["weight_col"])  # by now the table has it
     for argument in ("weight_col", "id_col"):
         # One that the table lacks begins with a later step.
-        named = (other[argument] for other in given if other[argument])
+        named = (other[argument] for other in given if other[argument] and not isinstance(other[argument], NewColumn))
         shared = next((value for value in named if all(map(names.matches, listed_names(value)))), None)
         if shared and not agreed.getOrDefault(argument):
             agreed._set(**{argument: shared})
@@ -46,6 +45,13 @@ def agreeing(step: Sampler, steps: Sequence[Sampler], schema: StructType) -> Sam
             agreed._set(fixed_cols=shared)
     asked = {other["provenance"] for other in given}
     return agreed._set(provenance="full" if "full" in asked else True) if any(asked) else agreed
+
+
+def weight_col_among(step: Sampler, steps: Sequence[Sampler]) -> str | None:
+    """One that the step would add by default gives way to that of an earlier step."""
+    own = step._arguments().get("weight_col")
+    earlier = [other._arguments().get("weight_col") for other in takewhile(lambda other: other is not step, steps)]
+    return str(next(filter(None, earlier))) if isinstance(own, NewColumn) and any(earlier) else own
 
 
 def reserved_by(steps: Sequence[Sampler]) -> list[str]:

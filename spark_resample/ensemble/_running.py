@@ -28,7 +28,7 @@ class RunningRows:
     def __init__(self, first: DataFrame, where: str) -> None:
         self.rows, self._first, self._where = first, first, where
         self._steps: list[Step] = []
-        self._staging = Staging("none")
+        self._staging, self._has_warned = Staging("none"), False
 
     def __enter__(self) -> "RunningRows":
         return self
@@ -49,7 +49,7 @@ class RunningRows:
         except Exception as failure:
             if _LOST not in str(failure):
                 raise
-        log.warning("The rows' weights were lost with an executor, and are computed again.")
+        log.warning("The last round's rows were lost with an executor, and are computed again.")
         del self._steps[done:]
         self.rows = self._kept(reduce(lambda rows, step: step(rows), self._steps, self._first))
         return work()
@@ -58,6 +58,7 @@ class RunningRows:
         earlier, self._staging = self._staging, Staging(self._where)
         with earlier:
             kept = self._staging.keep(rows, Reuse.LOOPED)
-        if not self._staging.keeps and 1 < len(self._steps) < 4:
+        if not self._staging.keeps and len(self._steps) > 1 and not self._has_warned:
+            self._has_warned = True
             warnings.warn(REPEATED_ROUNDS, ResampleWarning, stacklevel=2)
         return kept

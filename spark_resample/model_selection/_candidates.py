@@ -83,6 +83,18 @@ class Candidate:
     def _rest(self) -> Stages:
         return tuple(stage for stage in self.unshared if not isinstance(stage, Sampler))
 
+    def without_made_weights(self, rows: DataFrame, makers: Sequence[Sampler]) -> Candidate:
+        """If the classifier names weights that only these samplers make. One that has such a sampler gets them back."""
+        requests = (request for sampler in makers for request in sampler._column_requests() if request.changes_weights)
+        name = weight_col_of(self.classifier)
+        if name not in (request.weight_col for request in requests):
+            return self
+        if Names(rows.schema, case_sensitive=False).matches(name or ""):
+            return self
+        unweighted = self.classifier.copy()
+        unweighted.clear(unweighted.weightCol)
+        return replace(self, classifier=unweighted)
+
     def plain(self) -> Candidate:
         return Candidate((*self.shared, self._rest), (), self.classifier, calibration=self.calibration)
 
@@ -97,7 +109,8 @@ class Candidate:
         if isinstance(other, Pipeline):
             return whole
         features = {other.getParam("featuresCol"): self.classifier.getOrDefault("featuresCol")}
-        return replace(self.plain(), classifier=other.copy(features), kind=whole.kind)
+        calibration = self.calibration if other.hasParam("probabilityCol") else None
+        return replace(self.plain(), classifier=other.copy(features), kind=whole.kind, calibration=calibration)
 
     def _on_the_same_features(self, other: Sampler) -> Sampler:
         """A sampler that names no features takes those of the one that it replaces."""
@@ -192,10 +205,10 @@ def label_of(df: DataFrame, candidates: Sequence[Candidate]) -> str:
     ]
     if not named and "label" in map(str.lower, df.columns):
         return "label"
-    return unindexed([*named, candidates[0].classifier.getOrDefault("labelCol")][0], candidates[0])
+    return _unindexed([*named, candidates[0].classifier.getOrDefault("labelCol")][0], candidates[0])
 
 
-def unindexed(name: str, model: Candidate) -> str:
+def _unindexed(name: str, model: Candidate) -> str:
     for stage in (stage for stage in model.stages if isinstance(stage, StringIndexer)):
         if name in (outputs := named_in(stage, "outputCols") or named_in(stage, "outputCol")):
             return (named_in(stage, "inputCols") or named_in(stage, "inputCol"))[outputs.index(name)]
@@ -213,7 +226,7 @@ def check_columns(df: DataFrame, candidates: Mapping[str, Candidate], label: str
         )
     for candidate in candidates.values():
         for request in (request for sampler in candidate.samplers for request in sampler._column_requests()):
-            if names.find(unindexed(request.label_col, candidate), "label_col").name != label:
+            if names.find(_unindexed(request.label_col, candidate), "label_col").name != label:
                 raise ResampleError(f"A sampler has label_col {request.label_col!r}. Give them all the same.")
 
 

@@ -23,6 +23,7 @@ from spark_resample.errors import ResampleError, ResampleWarning
 from spark_resample.model_selection._candidates import (
     CLASS_WEIGHTS,
     NO_RESAMPLING,
+    PIPELINE,
     TUNED_THRESHOLD,
     Candidate,
     candidates_of,
@@ -35,6 +36,7 @@ from spark_resample.model_selection._results import Comparison, comparison_of
 from spark_resample.model_selection._scores import SCORES
 from spark_resample.model_selection._shipping import Shipping
 from spark_resample.model_selection._trials import Scoring, Trial, Trials
+from spark_resample.pipeline._pipeline import seed_and_key_of
 from spark_resample.pipeline._priors import count_classes
 
 log = logging.getLogger("spark_resample")
@@ -129,7 +131,7 @@ def compare(
     check_columns(df, candidates, table.columns.label.name)
     for name in {"actual", "predicted", "score"} & set(map(str.lower, df.columns)) if user_metrics else ():
         raise ResampleError(f"The functions in metrics get a column {name!r}, but the table has one. Rename it.")
-    scoring = Scoring(table, staging, max_fpr, top_k, user_metrics)
+    scoring = Scoring(table, staging, max_fpr, top_k, user_metrics, seed_and_key_of(model.stages, df))
     with Staging(staging) as scratch:
         folds = Folds.of(table, n_folds, fold_col, checked("rolling", rolling, check.flag), scratch)
         trials, fitted = _cross_validate(df, candidates, folds, scoring, score if score == "g_mean" else "f_measure")
@@ -159,10 +161,8 @@ def _cross_validate(
         where = f"fold {number} of {len(folds.names)}"
         with Staging(scoring.staging) as staging:
             trials = Trials(scoring, fold, staging)
-            for name in [name for name in running if number == 1 and running[name].samplers]:
-                rows = trials.shared_rows(running[name])
-                running[name] = running[name].on_model_inputs(rows)
-                warn_of_unused(running[name].family or name, running[name], rows)
+            if number == 1:
+                running = {name: _adapted(name, candidate, trials, candidates) for name, candidate in running.items()}
             for name, candidate in list(running.items()):
                 log.info("%s: %s", name, where)
                 is_tuned = name == NO_RESAMPLING and TUNED_THRESHOLD not in candidates
@@ -179,6 +179,18 @@ def _cross_validate(
                 if tuned:
                     found[TUNED_THRESHOLD][fold.name] = tuned[0]
     return found, running
+
+
+def _adapted(name: str, candidate: Candidate, trials: Trials, candidates: Mapping[str, Candidate]) -> Candidate:
+    """To the columns that its stages get, which only fitted ones can tell."""
+    if PIPELINE in candidates and candidate.classifier is candidates[PIPELINE].classifier:
+        plain_rows = trials.shared_rows(candidates[NO_RESAMPLING])
+        candidate = candidate.without_made_weights(plain_rows, candidates[PIPELINE].samplers)
+    if candidate.samplers:
+        rows = trials.shared_rows(candidate)
+        candidate = candidate.on_model_inputs(rows)
+        warn_of_unused(candidate.family or name, candidate, rows)
+    return candidate
 
 
 def _ratios(value: Any) -> list[float]:

@@ -8,7 +8,7 @@ from pyspark.ml.feature import StringIndexerModel
 from pyspark.sql import types as T
 
 from spark_resample.errors import ResampleError, closest
-from spark_resample.model_selection._candidates import NO_RESAMPLING, TUNED_THRESHOLD, Candidate, unindexed
+from spark_resample.model_selection._candidates import NO_RESAMPLING, TUNED_THRESHOLD, Candidate
 from spark_resample.model_selection._trials import Scoring
 from spark_resample.pipeline._pipeline import ResamplingPipeline
 
@@ -30,7 +30,7 @@ class Shipping:
                 "classifier's weightCol."
             )
         *stages, classifier = (stage.copy() for stage in candidate.stages)
-        stages += self._labelling(candidate, classifier)
+        stages += self._labelling(classifier)
         if is_tuned:
             self._set_threshold(classifier)
         method, marker_col = candidate.calibration or (None, None)
@@ -41,16 +41,13 @@ class Shipping:
             calibration_col=marker_col,
         )
 
-    def _labelling(self, candidate: Candidate, classifier: Any) -> list[Any]:
-        """Give the classifier the label, as the comparison did. It may take a stage that numbers the classes."""
-        table, given = self.scoring.table, classifier.getOrDefault("labelCol")
-        label = table.columns.label
-        if given.lower() != label.name.lower() and unindexed(given, candidate).lower() == label.name.lower():
-            return []
+    def _labelling(self, classifier: Any) -> list[Any]:
+        """Number the classes as the comparison did. An indexer that follows a sampler could put them in any order."""
+        table, label = self.scoring.table, self.scoring.table.columns.label
         if list(table.labels) == list(table.classes):
             classifier._set(labelCol=label.name)
             return []
-        classifier._set(labelCol=(index := f"{label.name}_index"))
+        classifier._set(labelCol=(index := f"{label.name}_class"))
         texts = [_as_spark_text(table.labels[at], label.type) for at in self.scoring.order]
         return [StringIndexerModel.from_labels(texts, label.name, index)]
 

@@ -21,6 +21,7 @@ from spark_resample._engine.reading.table import Table
 from spark_resample._engine.schema.quoting import quoted
 from spark_resample._kernels.rows.arrays import Floats
 from spark_resample.base._report import Report
+from spark_resample.base.common import ColumnNames
 from spark_resample.ensemble._base import Ensemble
 from spark_resample.ensemble._members import weight_col_of
 from spark_resample.ensemble._model import EnsembleModel
@@ -75,6 +76,7 @@ class Scoring:
     max_fpr: float
     top_k: int
     metrics: Mapping[str, Callable[[DataFrame], float]]
+    held_out_by: tuple[int, ColumnNames]  # the seed and the key with which a calibration's rows are drawn
 
     @cached_property
     def order(self) -> list[int]:
@@ -140,7 +142,7 @@ class Trials:
                 earlier.models + models, self.staging.keep(rows, Reuse.BUILT_ON), earlier.held, seconds
             )
         elif calibration:
-            parts = calibration.parted(self.fold.train, table.columns.label.name, table.options.random_state)
+            parts = calibration.parted(self.fold.train, table.columns.label.name, *self.scoring.held_out_by)
             rows, held = (self.staging.keep(part, Reuse.BUILT_ON) for part in parts)
             prepared = _Prepared([], rows, held, 0.0)
         else:

@@ -29,6 +29,7 @@ from spark_resample._engine.schema.quoting import quoted, sql_column, unquoted
 from spark_resample._kernels import limits
 from spark_resample._kernels.calibration import MOST_LOG_ODDS, Bins, Points, isotonic_points, sigmoid_points
 from spark_resample._kernels.rows.arrays import Floats
+from spark_resample.base.common import ColumnNames
 from spark_resample.errors import ResampleError, ResampleWarning
 from spark_resample.pipeline._correction import class_count, thresholds_of, weight_in
 from spark_resample.pipeline._priors import count_classes, rescaled
@@ -40,6 +41,10 @@ _ENOUGH_ROWS = 2_000  # of the smallest class, which gives its rate to about 2%
 _BINS_PER_LOG_ODDS = 200
 _MOST_ROUNDS = 12
 _EMPHASIS = 2  # weights that raise the smallest class's share by more than this factor are class weights
+_TAKEN_AS_EMPHASIS = (
+    "The weights more than double the rarest class's share, so they are taken for class weights, and the calibration "
+    "counts each row once."
+)
 _NO_SKILL = (
     "On the held-out rows, the model ranks class {} no better than chance, so the calibrated model gives every row "
     "the same risk of it. Check the features, or hold more rows out."
@@ -50,7 +55,9 @@ class Calibration(NamedTuple):
     method: str
     marker_col: str | None
 
-    def parted(self, rows: DataFrame, label_col: str, random_state: int) -> tuple[DataFrame, DataFrame]:
+    def parted(
+        self, rows: DataFrame, label_col: str, random_state: int, id_col: ColumnNames = None
+    ) -> tuple[DataFrame, DataFrame]:
         """The rows to train on, and those to calibrate on."""
         if self.marker_col:
             marker = Names(rows.schema, is_case_sensitive(rows.sparkSession)).find(self.marker_col, "calibration_col")
@@ -63,7 +70,7 @@ class Calibration(NamedTuple):
                     f"calibration_col {marker.name!r} must mark rows of two classes or more. Mark more."
                 )
             return rows.where(~is_held).drop(marker.name), rows.where(is_held).drop(marker.name)
-        table = count_classes(rows, label_col, random_state)
+        table = count_classes(rows, label_col, random_state, id_col)
         fewest, label = min(zip(table.counts, table.labels, strict=True), key=lambda pair: pair[0])
         if fewest * _HELD_SHARE < 1:
             raise ResampleError(
@@ -88,7 +95,9 @@ class Calibration(NamedTuple):
         with Staging("auto") as staging:
             scored, shares = _scored(classifier, model, held, classes, staging)
             for label, bins in _binned(scored, classes).items():
-                curve = _curve(held.sparkSession, METHODS[self.method](bins), label)
+                curve = _curve(held.sparkSession, METHODS[self.method](bins))
+                if shares[label] and np.ptp(curve.predictions.toArray()) == 0:
+                    warnings.warn(_NO_SKILL.format(label), ResampleWarning, stacklevel=5)
                 curves.append(curve.setFeaturesCol(uncalibrated).setFeatureIndex(label).setPredictionCol(risks[label]))
             factors = [1.0, 1.0] if classes == 2 else _balancing(scored, curves, shares)
         if classes == 2:
@@ -120,15 +129,24 @@ def _scored(classifier: Any, model: Any, held: DataFrame, classes: int, staging:
     )
     rows = staging.keep(rows.where(f"label BETWEEN 0 AND {classes - 1}"))
     unfit = F.expr("count_if((weight >= 0 AND weight < double('inf')) IS NOT TRUE)")
-    found = np.array(rows.groupBy("label").agg(F.count("*"), F.sum("weight"), unfit).collect(), dtype=float)
+    found = np.array(sorted(rows.groupBy("label").agg(F.count("*"), F.sum("weight"), unfit).collect()), dtype=float)
     if len(found) < 2:
         raise ResampleError("Only one class of the held-out rows reaches the classifier. Does a stage drop rows?")
     label, counts, weights, unfit_rows = found.T
     if unfit_rows.any() or not weights.all():
         raise ResampleError("The held-out rows' weights must be finite, at least 0, and not all 0 in a class.")
-    if (weights / weights.sum() > _EMPHASIS * counts / counts.sum())[counts.argmin()]:
+    if _are_class_weights(counts / counts.sum(), weights / weights.sum()):
         rows, weights = rows.withColumn("weight", F.lit(1.0)), counts
     return rows.where("weight > 0"), np.bincount(label.astype(int), weights / weights.sum(), classes).astype(float)
+
+
+def _are_class_weights(row_shares: Floats, weight_shares: Floats) -> bool:
+    """Those make the classes more even, while a sample's weights stand for rows that went, and make them less so."""
+    if np.ptp(weight_shares) < 0.1 * weight_shares.max():
+        return True
+    if is_emphasis := bool(weight_shares.min() > _EMPHASIS * row_shares.min()):
+        warnings.warn(_TAKEN_AS_EMPHASIS, ResampleWarning, stacklevel=7)
+    return is_emphasis
 
 
 def _binned(scored: DataFrame, classes: int) -> dict[int, Bins]:
@@ -148,13 +166,10 @@ def _binned(scored: DataFrame, classes: int) -> dict[int, Bins]:
     return {c: Bins.of(*(column[of == c] for column in (place, x, is_hit, rows, weights))) for c in curved}
 
 
-def _curve(spark: SparkSession, points: Points, label: int) -> Any:
+def _curve(spark: SparkSession, points: Points) -> Any:
     scores, rates, weights = points
     table = spark.createDataFrame(pd.DataFrame({"features": scores, "label": rates, "weight": weights}))
-    curve = IsotonicRegression(weightCol="weight").fit(table.coalesce(1))
-    if np.ptp(curve.predictions.toArray()) == 0:
-        warnings.warn(_NO_SKILL.format(label), ResampleWarning, stacklevel=6)
-    return curve
+    return IsotonicRegression(weightCol="weight").fit(table.coalesce(1))
 
 
 def _balancing(scored: DataFrame, curves: Sequence[Any], shares: Floats) -> list[float]:

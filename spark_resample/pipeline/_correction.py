@@ -52,7 +52,7 @@ class Totals(NamedTuple):
 def weight_in(df: DataFrame, classifier: Any) -> Column:
     """A sampler may add the column later, as if every row had weighed 1."""
     name = weight_col_of(classifier)
-    return F.col(quoted(name)) if name and name.lower() in map(str.lower, df.columns) else F.lit(1)
+    return F.col(quoted(name)).cast("double") if name and name.lower() in map(str.lower, df.columns) else F.lit(1)
 
 
 def check_probabilities(classifier: Any, argument: str) -> None:
@@ -124,11 +124,13 @@ def corrected(model: Any, factors: Floats) -> list[Transformer]:
 def warn_if_far_off(stages: list[Transformer], classifier: Any, rows: DataFrame, totals: Totals, after: str) -> None:
     """The correction undoes a change of shares, but none of a class's shape, nor a model's own bias. So measure it."""
     rarest = int(np.where(totals.weights > 0, totals.weights, np.inf).argmin())
-    sample = rows.sample(fraction=min(1.0, _CHECKED_ROWS / float(totals.rows.sum())), seed=0)
+    label = F.col(quoted(classifier.getOrDefault("labelCol"))).cast("int")
+    # As many of each class, since a good model has most of its risk in the few rare rows.
+    fractions = np.minimum(_CHECKED_ROWS / len(totals.rows) / np.maximum(totals.rows, 1), 1).tolist()
+    fraction = F.get(F.array(*map(F.lit, fractions)), label)
     risk = vector_to_array(F.col(quoted(classifier.getOrDefault("probabilityCol"))))[rarest]
-    weight, is_labelled = weight_in(rows, classifier), F.col(quoted(classifier.getOrDefault("labelCol"))).isNotNull()
-    scored = PipelineModel(stages).transform(sample.where(is_labelled))
-    risks, weights = scored.select(F.sum(risk * weight), F.sum(weight)).collect()[0]
+    scored, weight = PipelineModel(stages).transform(rows.where(F.rand(0) < fraction)), weight_in(rows, classifier)
+    risks, weights = scored.select(F.sum(risk * weight / fraction), F.sum(weight / fraction)).collect()[0]
     if weights and not 1 / _FAR_OFF <= (times := risks / weights / totals.shares[rarest]) <= _FAR_OFF:
         warnings.warn(
             f"After {after}, correct_prior leaves the mean risk of class {rarest} at {times:.2g} times its true rate. "

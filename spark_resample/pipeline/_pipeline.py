@@ -15,10 +15,12 @@ from pyspark.sql import DataFrame
 
 from spark_resample._engine.platform.memo import Memo
 from spark_resample._engine.platform.staging import Staging
+from spark_resample._engine.schema.columns import Names, listed_names
 from spark_resample.base import check
 from spark_resample.base._report import Report
 from spark_resample.base._saving import MetadataWriter, decode, encode, load_stage, read_metadata
 from spark_resample.base._table_sampler import TableSampler
+from spark_resample.base.common import ColumnNames
 from spark_resample.base.sampler import Sampler, Surroundings
 from spark_resample.combine._chain import Chain, steps_of
 from spark_resample.combine._sequence import Succession
@@ -110,13 +112,18 @@ class ResamplingPipeline(Pipeline):
         with ExitStack() as staged:
             early, rows, _ = fit_stages(stages[:first], dataset, staged)
             if calibration:
-                rows, held = calibration.parted(rows, _label_of(stages[first]), _seed_of(stages))
+                rows, held = calibration.parted(rows, _label_of(stages[first]), *seed_and_key_of(stages, rows))
             fitted, rows, reports = fit_stages(stages[first:last], rows, staged)
             if corrects:
                 refuse_groups(reports)
+            if reports and 2 * sum(filter(None, reports[-1].after.values())) <= sum(reports[0].before.values()):
+                # A classifier reads its rows several times, and each time the whole table would be read for them.
+                where = (reports[-1].steps or reports)[-1].parameters["staging"]
+                rows = staged.enter_context(Staging(where)).keep(rows)
             model = classifier.fit(with_numeric_label(rows, classifier))
             _warn_of_lost_summary(model, reports)
             if calibration:
+                _warn_of_evened_groups(reports)
                 ending = calibration.stages(classifier, model, PipelineModel(fitted).transform(held))
             elif corrects and reports:
                 before = PipelineModel(fitted).transform(dataset)
@@ -177,10 +184,23 @@ def _label_of(stage: Any) -> str:
     return stage.getOrDefault("labelCol") if stage.hasParam("labelCol") else _label_of(stage.getOrDefault("estimator"))
 
 
-def _seed_of(stages: Sequence[Any]) -> int:
-    """That of the first sampler or ensemble."""
+def seed_and_key_of(stages: Sequence[Any], rows: DataFrame) -> tuple[int, ColumnNames]:
+    """The ``random_state`` of the first sampler or ensemble, and its ``id_col`` if these rows have that."""
     steps = (step for stage in stages for step in (steps_of(stage) if isinstance(stage, Sampler) else [stage]))
-    return next((step.getOrDefault("random_state") for step in steps if isinstance(step, TableSampler | Ensemble)), 0)
+    given = next((step._arguments() for step in steps if isinstance(step, TableSampler | Ensemble)), {})
+    names, id_col = Names(rows.schema, case_sensitive=False), given.get("id_col")
+    return given.get("random_state", 0), id_col if all(map(names.matches, listed_names(id_col))) else None
+
+
+def _warn_of_evened_groups(reports: Sequence[Report]) -> None:
+    steps = (step for report in reports for step in report.steps or [report])
+    for step in (step for step in steps if step.groups and not step.parameters.get("reweight")):
+        warnings.warn(
+            f"{step.sampler} changes each group's class shares by another factor, so the calibrated risks are right "
+            "over all the rows but not within each group. Set reweight=True on it for that.",
+            ResampleWarning,
+            stacklevel=5,
+        )
 
 
 def _with_reports(stages: list[Any], reports: list[Report]) -> PipelineModel:

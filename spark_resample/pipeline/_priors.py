@@ -103,7 +103,7 @@ def refuse_groups(reports: Sequence[Report]) -> None:
     if has_groups(reports):
         raise ResampleError(
             "With group_cols, each group's class shares change by another factor, so no one correction fits. "
-            'Use a ResamplingPipeline with calibration="sigmoid", and set reweight=True on the sampler.'
+            'Set reweight=True on the sampler, and use a ResamplingPipeline with calibration="sigmoid".'
         )
 
 

@@ -1,5 +1,6 @@
 """Pictures of what `compare` found."""
 
+import re
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
@@ -29,7 +30,6 @@ _TITLES = {
     "precision_at_k": "Precision in the top k",
     "brier_corrected": "Brier, corrected",
 }
-_VARIANT = rf" [\d.e-]+({REWEIGHTED})?$"  # what `ratios` adds to a name
 _LEAST_SPAN = 0.1  # of a panel, as a share of its scores; fitted to the data, an axis would blow up any gap
 _SAME_RATIO = 1.01  # whole rows make samplers miss one target by slightly different amounts
 _LOG_SPAN = 20  # past this, the smaller ratios would crowd on a linear axis
@@ -98,7 +98,13 @@ def _worth_a_curve(table: pd.DataFrame) -> pd.Index:
     if "ratios" not in getattr(table, "about", {}) or (score := _deciding(table)) not in table:
         return table.index
     ranked = table[score].sort_values(ascending=score in LOSSES).index
-    return ranked[~ranked.str.replace(_VARIANT, "", regex=True).duplicated() | (ranked == table.cheapest)]
+    return ranked[~_families(table, ranked).duplicated() | (ranked == table.cheapest)]
+
+
+def _families(table: pd.DataFrame, names: pd.Index) -> pd.Index:
+    """The names without what `ratios` added to them."""
+    ratios = "|".join(map(re.escape, table.about["ratios"].split(", ")))
+    return names.str.replace(f" ({ratios})({REWEIGHTED})?$", "", regex=True)
 
 
 def _deciding(table: pd.DataFrame) -> str:
@@ -174,7 +180,7 @@ def _against(table: pd.DataFrame, x: pd.Series, score: str, meaning: str) -> tup
     figure, (axes,) = picture(8.5, 4)
     has_ratios = "ratios" in getattr(table, "about", {})
     points = pd.DataFrame({"x": x, "y": table[score], "spread": table[f"{score}_std"].fillna(0)}).assign(
-        line=names.str.replace(_VARIANT, "", regex=True) if has_ratios else table["sampler"],
+        line=_families(table, names) if has_ratios else table["sampler"],
         is_reweighted=names.str.endswith(REWEIGHTED),
     )
     for (name, rows), color in zip(points.dropna().sort_values("x").groupby("line"), cycle(COLORS), strict=False):

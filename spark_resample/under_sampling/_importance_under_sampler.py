@@ -40,6 +40,7 @@ _BOOSTED_CLASSES = 10  # boosting fits and asks a tree for each class
 _SCORE_WORK = 40_000  # the pilot's answer for a row takes about as long as so many multiplications
 _LEAST_DEVIATIONS = 2.58  # by which an AUC must pass one half; chance does that once in 200 times
 _WEIGHT_STEP = 2.0**-20  # sums of its multiples are exact, and so the same in any order
+_FEW_ROWS = 20
 _MOST_DEVIATIONS = 1e6
 
 
@@ -107,6 +108,12 @@ class ImportanceUnderSampler(UsesFeatures, UnderSampler):
                 hardness = self._hardness(context)
                 importance = _importance(context, hardness, self.get(self.uniform_share))
             kept, chance = _priority_sample(context, importance)
+        few = int(((kept.strata > 0) & (kept.strata < _FEW_ROWS)).any(axis=1).sum())
+        if few and context.classes.is_grouped and self.get(self.reweight):
+            context.warn(
+                f"{few:,} groups keep under {_FEW_ROWS} rows of a class. reweight lets those few stand for all, so "
+                "hard rows count for too much. Use coarser group_cols, or leave reweight out."
+            )
         context.keep(kept)
         context.weigh(kept, _weights(context, kept, chance))
 
@@ -203,11 +210,12 @@ def _fitted_pilot(context: Context, estimator: Any) -> tuple[PointValues, Trial]
     x, seed = _standard(x, centre, spread), context.salt("pilot") % 2**31
     estimator = _default_pilot(len(by_class), min(map(len, by_class))) if estimator is None else estimator
     unseen = np.zeros((len(rows), len(classes.labels)))
+    tried = x[:, :-1] if classes.is_grouped else x  # a group's mix tells the classes apart, but not its own rows
     # With more threads, sums would depend on which finishes first.
     with threadpool_limits(1), blaming_estimator("its training rows"):
         for is_held in (half == 0, half == 1):
-            model = seeded(estimator, seed).fit(x[~is_held], rows.label[~is_held])
-            unseen[np.ix_(is_held, model.classes_)] = model.predict_proba(x[is_held])
+            model = seeded(estimator, seed).fit(tried[~is_held], rows.label[~is_held])
+            unseen[np.ix_(is_held, model.classes_)] = model.predict_proba(tried[is_held])
         model = seeded(estimator, seed).fit(x, rows.label)
     factors = np.array([points.sizes[label] / len(at) for label, at in zip(model.classes_, by_class, strict=True)])
     pilot, risks = _Pilot(inputs, centre, spread, model, factors), (1 - unseen).round(9)
@@ -315,18 +323,19 @@ def _candidates(context: Context, importance: PointValues, priority: Callable[[V
 def _weights(
     context: Context, kept: PointSet[Valued], chance: Callable[[Valued], Floats]
 ) -> Callable[[Valued], Floats]:
-    """One over each point's chance, scaled to a mean of 1 in its stratum."""
+    """One over each point's chance, scaled so that their mean is 1 in each class, and is expected to be in each group.
+
+    To make it exactly 1 in a group that keeps few rows would let those stand for all, however hard they are.
+    """
     classes = context.classes
-    kept_share = kept.strata / np.maximum(classes.valid_strata, 1)
+    # Ignored rows all stay and weigh 1, so the others of their class must stand for all that went.
+    has_ignored = (classes.strata > classes.valid_strata).any(axis=0)
+    expected = np.where(has_ignored, classes.valid_strata * (kept.strata > 0), kept.strata)
+    scales = expected / np.maximum(classes.valid_strata, 1) / _WEIGHT_STEP
 
     def rounded(batch: Valued) -> Floats:
-        return np.maximum(np.rint(kept_share[batch.group, batch.label] / chance(batch) / _WEIGHT_STEP), 1)
+        return np.maximum(np.rint(scales[batch.group, batch.label] / chance(batch)), 1)
 
-    def total(batch: Valued) -> Array:
-        return np.bincount(batch.stratum(len(classes.labels)), rounded(batch), kept_share.size)
-
-    totals = kept.stream().map(total).reduce(operator.add, 8 * kept_share.size).reshape(kept_share.shape)
-    # Ignored rows all stay and weigh 1, so the others of their class must stand for all that went.
-    rows = np.where((classes.strata > classes.valid_strata).any(axis=0), classes.valid_strata, kept.strata)
-    means = totals / np.maximum(rows, 1)
-    return lambda batch: rounded(batch) / means[batch.group, batch.label]
+    by_class = kept.stream().map(lambda batch: np.bincount(batch.label, rounded(batch), scales.shape[1]))
+    means = by_class.reduce(operator.add) / np.maximum(expected.sum(axis=0), 1)
+    return lambda batch: rounded(batch) / means[batch.label]

@@ -88,14 +88,26 @@ def test_the_pilot_learns_from_categories_and_from_what_is_missing(signal):
     assert ((out.label == 0) & (out.id % 20 == 0)).sum() >= 145 and not report.warnings
 
 
-def test_each_group_gets_its_own_hard_rows_and_weights_of_mean_1():
+def test_each_group_gets_its_own_hard_rows():
     sizes = {"a": [3000, 200], "b": [9000, 20], "c": [30, 10], "d": [50, 0]}
     groups = [frame(*blobs(counts, seed=1, gap=2)).assign(shop=name) for name, counts in sizes.items()]
     df = pd.concat(groups, ignore_index=True).assign(id=lambda rows: rows.index)
     out, _ = resample(importance(group_cols="shop"), df)
     kept = out[out.label == 0].groupby("shop")
     assert kept.size().to_dict() == {"a": 800, "b": 80, "c": 30, "d": 50}
-    assert kept.weight.mean().tolist() == pytest.approx([1] * 4) and (kept.f0.mean()[["a", "b"]] > 0.4).all()
+    assert out.weight.mean() == pytest.approx(1) and (kept.f0.mean()[["a", "b"]] > 0.4).all()
+
+
+def test_small_groups_do_not_bias_the_weights():
+    df = with_risk([30_000, 300]).assign(shop=lambda rows: rows.id % 300)
+    sampler = importance(score_col="risk", group_cols="shop")
+    outs = (resample(sampler.setParams(random_state=seed), df)[0].query("label == 0") for seed in range(8))
+    assert np.mean([np.mean(out.weight * out.risk) for out in outs]) == pytest.approx(df.risk[:30_000].mean(), rel=0.05)
+
+
+def test_groups_of_different_mixes_do_not_pass_for_skill():
+    df = frame(*blobs([4000, 200], gap=0)).assign(shop=lambda rows: rows.id % np.where(rows.label, 10, 2) == 0)
+    assert resample(importance(group_cols="shop"), df)[1].details["pilot"][0]["is_random"]
 
 
 def test_a_group_that_the_sample_misjudges_still_gets_its_count():

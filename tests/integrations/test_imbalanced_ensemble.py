@@ -27,5 +27,4 @@ def test_the_self_paced_ensemble_ranks_as_well_as_the_peers(spark):
     rows = ours.fit(assembled(spark, *train)).transform(assembled(spark, *test)).collect()
     found = average_precision_score([row.label for row in rows], [row.probability[1] for row in rows])
     self_paced, bagged = peers(ensemble.SelfPacedEnsembleClassifier), peers(ensemble.UnderBaggingClassifier)
-    print(found, np.mean(self_paced), np.std(self_paced), np.mean(bagged))
     assert abs(found - np.mean(self_paced)) < 3 * np.std(self_paced) and found > max(bagged)

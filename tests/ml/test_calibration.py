@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from pyspark.ml import PipelineModel
 from pyspark.ml.classification import DecisionTreeClassifier, GBTClassifier, LinearSVC, LogisticRegression, NaiveBayes
+from pyspark.ml.evaluation import BinaryClassificationEvaluator
 from pyspark.ml.feature import StringIndexer
+from pyspark.ml.tuning import CrossValidator
 from pyspark.sql import functions as F
 from scipy.special import expit, logit
 from sklearn.calibration import _sigmoid_calibration
@@ -25,6 +27,8 @@ from spark_resample import (
     class_weights,
     sample_by,
 )
+from spark_resample.pipeline._calibration import Calibration
+from spark_resample.pipeline._weighting import passing_weights
 from tests.helpers import blobs, frame
 
 THOROUGH = pytest.mark.thorough
@@ -69,7 +73,8 @@ def test_no_sampler_or_classifier_sees_the_held_fifth_but_an_indexer_does(table,
             seen.extend(rows.collect())
             return super()._fit(rows)
 
-    df = table.withColumn("name", F.expr("string(id)"))  # an indexer fails on a name that it hasn't seen
+    # An indexer fails on a name that it hasn't seen, and only the id may decide a row's part.
+    df = table.selectExpr("*", "string(id) name", "current_timestamp() loaded")
     stages = [StringIndexer(inputCol="name", outputCol="index"), assembler, SMOTE(id_col="id", provenance=True)]
     model = ResamplingPipeline(stages=[*stages, Spy(modelType="gaussian")], calibration="sigmoid").fit(df)
     trained_on = {n for row in seen for n in (row.id, row.seed_id, row.neighbor_id) if n is not None}
@@ -123,7 +128,8 @@ def test_the_mean_risk_is_the_true_rate_also_without_this_library(large, assembl
 def test_three_classes_in_groups(spark, assembler):
     train, test = (frame(spark, *blobs([4000, 800, 200], seed)).withColumn("shop", F.expr("id % 2")) for seed in (1, 2))
     stages = [assembler, RandomUnderSampler(group_cols="shop"), LogisticRegression(maxIter=9)]
-    model = ResamplingPipeline(stages=stages, calibration="sigmoid").fit(train)
+    with pytest.warns(ResampleWarning, match="not within each group"):
+        model = ResamplingPipeline(stages=stages, calibration="sigmoid").fit(train)
     found = risks(model, test)
     assert found.mean(axis=0) == pytest.approx([0.8, 0.16, 0.04], rel=0.1)
     assert [row.prediction for row in model.transform(test).sort("id").collect()] == found.argmax(axis=1).tolist()
@@ -132,9 +138,9 @@ def test_three_classes_in_groups(spark, assembler):
 @THOROUGH
 def test_the_weights_of_a_sample_count_and_class_weights_do_not(large, assembler):
     (train, test), classifier = large, LogisticRegression(weightCol="weight", maxIter=5)
-    for rows in (sample_by(train, {0: 0.3}), train.withColumn("weight", class_weights(train))):
+    for rows in (sample_by(train, {0: 0.04}), train.withColumn("weight", class_weights(train))):
         model = ResamplingPipeline(stages=[assembler, classifier], calibration="sigmoid").fit(rows)
-        assert risks(model, test)[:, 1].mean() == pytest.approx(0.05, rel=0.1)
+        assert risks(model, test)[:, 1].mean() == pytest.approx(0.05, rel=0.2)  # from as few as 140 honest rows
 
 
 @THOROUGH
@@ -147,6 +153,23 @@ def test_fit_says_where_prior_correction_is_far_off(large, assembler):
     with warnings.catch_warnings():
         warnings.simplefilter("error", ResampleWarning)
         fit(RandomUnderSampler())
+
+
+def test_of_a_large_table_less_than_a_fifth_is_held_out(spark, table):
+    df = spark.range(60_000).selectExpr("id", "int(id % 3 = 0) label")
+    _, held = Calibration("sigmoid", None).parted(df, "label", 0, "id")
+    assert dict(held.groupBy("label").count().collect()) == {0: 4000, 1: 2000}
+
+
+def test_every_model_and_evaluator_gets_the_one_column_of_weights(table):
+    tuner = CrossValidator(
+        estimator=LogisticRegression(), estimatorParamMaps=[{}], evaluator=BinaryClassificationEvaluator()
+    )
+    first = RandomUnderSampler(reweight=True, weight_col="w")
+    weighted = passing_weights([first, ImportanceUnderSampler(), tuner], False)[-1]
+    assert weighted.getEstimator().getWeightCol() == weighted.getEvaluator().getWeightCol() == "w"
+    with pytest.raises(ResampleError, match="Give both the same weight_col"):
+        passing_weights([first, ImportanceUnderSampler(weight_col="v"), tuner], False)
 
 
 def test_an_unfitted_pipeline_keeps_its_calibration(table, tmp_path):

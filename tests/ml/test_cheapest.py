@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from pyspark.ml import Pipeline
 from pyspark.ml.classification import LogisticRegression, NaiveBayes
+from pyspark.ml.feature import StringIndexer
 from pyspark.sql import functions as F
 from sklearn import metrics, naive_bayes
 
@@ -82,7 +83,9 @@ def test_each_ratio_under_both_weightings_with_one_pilot(df, assembler, monkeypa
     monkeypatch.setattr(naive_bayes.GaussianNB, "fit", lambda self, x, y: fits.append(len(y)) or fit(self, x, y))
     df = df.withColumn("kind", F.expr("if(label = 1, 'bad', 'ok')")).drop("label")
     sampler = ImportanceUnderSampler(label_col="kind", id_col="id", estimator=naive_bayes.GaussianNB())
-    model = Pipeline(stages=[assembler, LogisticRegression(maxIter=8)])
+    model = Pipeline(
+        stages=[assembler, StringIndexer(inputCol="kind", outputCol="label"), LogisticRegression(maxIter=8)]
+    )
     found = compare(df, {"hard": sampler}, model, ratios=[1, 0.25], fold_col="later", tolerance=0.1)
     tried = ["hard 0.25", "hard 1", "hard 0.25, reweighted", "hard 1, reweighted"]
     assert found.training_rows.to_dict() == dict(zip(tried, [500, 200] * 2, strict=True)) | dict.fromkeys(
@@ -113,7 +116,7 @@ def test_a_calibrated_pipeline_is_compared_and_given_back_so(df, assembler):
     stages = [
         assembler,
         RandomUnderSampler(id_col="id", reweight=True, weight_col="w"),
-        NaiveBayes(modelType="gaussian"),
+        NaiveBayes(modelType="gaussian", weightCol="w"),
     ]
     pipeline = ResamplingPipeline(stages=stages, calibration="sigmoid", calibration_col="held")
     found = compare(df, [], pipeline, ratios=[0.5], fold_col="later")

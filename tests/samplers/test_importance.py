@@ -41,10 +41,10 @@ def test_a_saved_sampler_knows_whether_its_weight_col_was_given(df, tmp_path):
 @pytest.mark.thorough
 def test_in_a_chain_its_weights_and_its_risk_are_no_features(df):
     risky = df.withColumn("risk", F.exp("f0"))
-    halved = RandomUnderSampler(id_col="id", sampling_strategy={0: 450}, weight_col="weight", reweight=True)
+    halved = RandomUnderSampler(id_col="id", sampling_strategy={0: 450}, weight_col="w", reweight=True)
     out, report = resample(Chain(steps=[halved, ImportanceUnderSampler(score_col="risk"), SMOTE()]), risky)
     assert [step.features for step in report.steps] == [[], ["risk"], ["f0", "f1"]]
-    assert out.groupby("label").weight.agg(["size", "mean"]).to_numpy() == pytest.approx(np.array([[200, 2], [200, 1]]))
+    assert out.groupby("label").w.agg(["size", "mean"]).to_numpy() == pytest.approx(np.array([[200, 2], [200, 1]]))
     _, report = resample(Chain(steps=[SMOTE(sampling_rate=1), ImportanceUnderSampler(), SMOTE()]), df)
     assert report.after == {0: 400, 1: 400} and report.features == ["f0", "f1"]
 

@@ -1,5 +1,4 @@
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from pyspark.sql import functions as F
 from spark_resample import ResampleError, sample_by
 from spark_resample.testing import _awkward_table
 from tests.helpers import account, bag, settings
-from tests.servers import HOST, SPARK_HOME, free_port
+from tests.servers import HOST, SPARK_HOME, process
 
 PAYMENTS = (
     "SELECT id, id div 4 customer, if(id % 50 = 0, 'fraud', if(id % 7 = 0, NULL, 'ok')) label FROM range(0, 4000)"
@@ -127,11 +126,14 @@ def test_in_a_declarative_pipeline(spark, tmp_path):
     (tmp_path / "definitions.py").write_text(DEFINITIONS)
     libraries = "libraries:\n  - glob:\n      include: definitions.py\n"
     (tmp_path / "spark-pipeline.yml").write_text(f"name: fraud\nstorage: {tmp_path.as_uri()}/storage\n{libraries}")
-    options = {"connect.grpc.binding.port": free_port(), "connect.grpc.binding.address": HOST, "ui.enabled": "false"}
-    words = [word for name, value in options.items() for word in ("--conf", f"spark.{name}={value}")]
+    # On Connect's usual port, since the command's client asks for no other. The other tests' servers take free ones.
+    options = ["--conf", f"spark.connect.grpc.binding.address={HOST}", "--conf", "spark.ui.enabled=false"]
+    options += ["--conf", "spark.sql.shuffle.partitions=2"]
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "SPARK_HOME": str(SPARK_HOME)}
-    command = [SPARK_HOME / "bin/spark-pipelines", *words, "run"]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | path, check=True, timeout=300)
+    with process(
+        [SPARK_HOME / "bin/spark-pipelines", *options, "run"], log := tmp_path / "log", os.environ | path
+    ) as run:
+        assert run.wait(200) == 0, log.read_text()
     for name, key in {"training": None, "streamed": "customer"}.items():
         written = spark.read.parquet(str(tmp_path / "spark-warehouse" / name))
         assert bag(written.collect()) == bag(sample_by(spark.sql(PAYMENTS), RATES, key_cols=key).collect())

@@ -9,7 +9,17 @@ from pyspark.ml.tuning import ParamGridBuilder
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, StructField
 
-from spark_resample import LSH, SMOTE, SMOTEN, SVMSMOTE, KMeansSMOTE, RandomUnderSampler, ResampleError, TomekLinks
+from spark_resample import (
+    LSH,
+    SMOTE,
+    SMOTEN,
+    SVMSMOTE,
+    AllKNN,
+    KMeansSMOTE,
+    RandomUnderSampler,
+    ResampleError,
+    TomekLinks,
+)
 from spark_resample.base import Cleaner, OverSampler
 from tests.conftest import refuse_caching
 from tests.helpers import SAMPLERS, bag, blobs, frame, make, reads_features, settings, takes, warned
@@ -174,7 +184,7 @@ def test_one_answer_where_caching_is_refused(kind, awkward, as_if_large, monkeyp
     assert_one_answer_uncached(kind, "auto", awkward, as_if_large, monkeypatch)
 
 
-@on(rest=pytest.mark.thorough)
+@on(rest=pytest.mark.thorough, slow=set(IN_ROUNDS) - {AllKNN})
 def test_one_answer_when_staged_in_a_path(kind, awkward, as_if_large, monkeypatch, tmp_path):
     assert_one_answer_uncached(kind, str(tmp_path), awkward, as_if_large, monkeypatch)
     assert not list(tmp_path.iterdir())
@@ -198,7 +208,7 @@ def test_the_earlier_defaults_give_the_earlier_rows(kind, awkward):
         assert digest_of(result.data.collect()) == json.loads(EARLIER_DIGESTS.read_text())[kind.__name__]
 
 
-@on(rest=pytest.mark.thorough)
+@on(rest=pytest.mark.thorough, slow=set(IN_ROUNDS) - {AllKNN})
 def test_lsh_gives_one_answer(kind, spark, as_if_large):
     if not takes(kind, "neighbors"):
         pytest.skip("searches no neighbours")
