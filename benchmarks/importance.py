@@ -37,6 +37,7 @@ def importance(bench: Bench) -> None:
     if bench.wants("model", 0):
         held_out = table("clustered", rows + bench.size(2_000_000), _MINORITY)  # its first files are the small table
         unseen = sorted(held_out.glob("*.parquet"))[-(-rows // ROWS_PER_FILE) :] or [held_out]
+        bench.read(small).count()  # a stage needs the session
         tripling = SQLTransformer(statement="SELECT *, if(label = 0, 3D, 1D) weight FROM __THIS__")
         choices = {
             "all rows": [],

@@ -15,7 +15,7 @@ from benchmarks.harness import Bench, Row
 from benchmarks.quality.common import as_frame, held_out, side_by_side
 from spark_resample.base._table_sampler import TableSampler
 
-_TRAINING_ROWS = 30_000  # which the slowest samplers still finish in a minute
+_TRAINING_ROWS = 15_000  # which the slowest samplers still finish in a minute
 
 
 def calibration(bench: Bench) -> None:
@@ -24,7 +24,7 @@ def calibration(bench: Bench) -> None:
     with as_frame(bench, (x[:_TRAINING_ROWS], y[:_TRAINING_ROWS])) as df, threadpool_limits(1):
 
         def corrected(kind: Any) -> Row:
-            with kind(**{"n_splits": 10} if kind is sr.ACOSampling else {}).run(df) as result:
+            with kind(**{"n_splits": 4} if kind is sr.ACOSampling else {}).run(df) as result:
                 rows, report = result.data.toPandas(), result.report
             weights, label = rows.pop("weight") if "weight" in rows else None, rows.pop("label")
             odds = report.before[1] / report.after[1] * report.after[0] / report.before[0]
@@ -48,14 +48,14 @@ def calibration(bench: Bench) -> None:
         for kind, figures in zip(kinds, side_by_side(bench, corrected, kinds), strict=True):
             bench.note("prior correction", kind.__name__, figures)
 
-    trees = GBTClassifier(maxIter=30, seed=0)
+    trees = GBTClassifier(maxIter=10, seed=0)
     endings = {
         "GBT on all the rows": [trees],
         "SMOTE, GBT": [sr.SMOTE(), trees],
         "SMOTE, logistic": [sr.SMOTE(), LogisticRegression()],
         "importance, GBT": [sr.ImportanceUnderSampler(sampling_strategy=1.0), trees],
         "importance, reweighted, GBT": [sr.ImportanceUnderSampler(sampling_strategy=1.0, reweight=True), trees],
-        "balanced forest": [sr.BalancedRandomForestClassifier(n_estimators=20)],
+        "balanced forest": [sr.BalancedRandomForestClassifier(n_estimators=10)],
     }
     with as_frame(bench, (x, y)) as df, as_frame(bench, test) as scored:
         assembler = VectorAssembler(inputCols=df.columns[:-1], outputCol="features")

@@ -21,7 +21,7 @@ from benchmarks.workloads import clustered
 Data = tuple[np.ndarray, np.ndarray]
 
 # The real tables, each with two ratios to cut it to. The first leaves fewer rows.
-RARE_EVENTS = {"cancelled": (1, 0.25), "credit": (1, 0.5), "bank": (1, 0.5), "letters": (1, 0.25), "late": (1, 0.25)}
+RARE_EVENTS = {"letters": (1, 0.25), "bank": (1, 0.5), "credit": (1, 0.5), "cancelled": (1, 0.25), "late": (1, 0.25)}
 
 
 def held_out(name: str, seed: int) -> tuple[Data, Data]:

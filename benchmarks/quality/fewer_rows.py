@@ -54,7 +54,7 @@ def _trial(bench: Bench, name: str, seed: int) -> list[Row]:
         ):
             risks, y = risks_of(data, weights, test, scored)
             odds = np.divide(*(np.bincount(train[1]) / np.bincount(data[1], weights))[::-1])  # prior correction
-            corrected = risks * odds / (risks * odds + 1 - risks)
+            corrected = risks * odds / (risks * odds + (1 - risks))
             figures = {"average_precision": average_precision_score(y, risks), "log_loss": log_loss(y, corrected)}
             found.append(
                 {"learner": learner, "kind": kind, "ratio": ratio, "kept": len(weights) / len(train[1]), **figures}
@@ -75,7 +75,7 @@ def _learners(bench: Bench, seed: int) -> dict[str, Callable[..., Data]]:
     def on_spark(train: Data, weights: np.ndarray, _: Data, test: DataFrame) -> Data:
         assemble = VectorAssembler(inputCols=test.columns[:-1], outputCol="features").transform
         with as_frame(bench, (np.column_stack([train[0], weights]), train[1])) as rows:
-            model = GBTClassifier(maxIter=30, maxDepth=5, weightCol=rows.columns[-2], seed=seed).fit(assemble(rows))
+            model = GBTClassifier(maxIter=20, maxDepth=5, weightCol=rows.columns[-2], seed=seed).fit(assemble(rows))
         risks = model.transform(assemble(test)).select(vector_to_array(F.col("probability"))[1], "label").toPandas()
         return risks.iloc[:, 0].to_numpy(), risks["label"].to_numpy()
 

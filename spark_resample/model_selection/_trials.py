@@ -32,7 +32,7 @@ from spark_resample.model_selection._scores import SCORES, Tally
 from spark_resample.model_selection._tallies import tally_of
 from spark_resample.pipeline._calibration import Calibration
 from spark_resample.pipeline._correction import Totals, corrected
-from spark_resample.pipeline._pipeline import fit_stages
+from spark_resample.pipeline._pipeline import compacted, fit_stages, is_cut
 from spark_resample.pipeline._priors import has_groups, refuse_groups, rescaled
 from spark_resample.pipeline._weighting import passing_weights
 
@@ -159,7 +159,11 @@ class Trials:
         start, factors, ratio = time.perf_counter() + memo.saved_seconds, np.ones(classes), math.nan
         with ExitStack() as staged:
             models, rows, reports = fit_stages(stages, prepared.rows, staged, memo if candidate.family else None)
-            if reports:  # a classifier reads its rows several times, and each time they would be made and checked again
+            if is_cut(reports):
+                rows = compacted(rows, reports, staged)
+            elif (
+                reports
+            ):  # a classifier reads its rows several times, and each time they would be made and checked again
                 rows = staged.enter_context(Staging(self.scoring.staging)).keep(rows, Reuse.BUILT_ON)
             rows = self._labelled(rows)
             if candidate.is_weighted:

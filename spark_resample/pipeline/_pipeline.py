@@ -14,6 +14,7 @@ from pyspark.ml.util import MLReader, MLWriter
 from pyspark.sql import DataFrame
 
 from spark_resample._engine.platform.memo import Memo
+from spark_resample._engine.platform.session import task_cores
 from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.schema.columns import Names, listed_names
 from spark_resample.base import check
@@ -38,6 +39,7 @@ from spark_resample.pipeline._correction import (
 from spark_resample.pipeline._priors import refuse_groups
 from spark_resample.pipeline._weighting import passing_weights
 
+_FEWEST_TASK_ROWS, _MOST_TASK_ROWS = 10_000, 100_000
 _OPTIONS = "correct_prior", "calibration", "calibration_col"
 _LOST_SUMMARY = (
     "The summary of the {} can't give predictions or scores: it reads the training rows on demand, and what "
@@ -116,10 +118,8 @@ class ResamplingPipeline(Pipeline):
             fitted, rows, reports = fit_stages(stages[first:last], rows, staged)
             if corrects:
                 refuse_groups(reports)
-            if reports and 2 * sum(filter(None, reports[-1].after.values())) <= sum(reports[0].before.values()):
-                # A classifier reads its rows several times, and each time the whole table would be read for them.
-                where = (reports[-1].steps or reports)[-1].parameters["staging"]
-                rows = staged.enter_context(Staging(where)).keep(rows)
+            if is_cut(reports):
+                rows = compacted(rows, reports, staged)
             model = classifier.fit(with_numeric_label(rows, classifier))
             _warn_of_lost_summary(model, reports)
             if calibration:
@@ -248,6 +248,21 @@ def fit_stages(
                 _warn_of_lost_summary(models[-1], reports)
             succession.rows = models[-1].transform(succession.rows)
     return models, succession.rows, reports
+
+
+def is_cut(reports: Sequence[Report]) -> bool:
+    return bool(reports) and 2 * _rows_after(reports) <= sum(reports[0].before.values())
+
+
+def compacted(rows: DataFrame, reports: Sequence[Report], staged: ExitStack) -> DataFrame:
+    """Else each of a classifier's passes would read the whole table, or start a task for each of its partitions."""
+    count, where = _rows_after(reports), (reports[-1].steps or reports)[-1].parameters["staging"]
+    busy_cores = min(task_cores(rows.sparkSession) or 8, 1 + count // _FEWEST_TASK_ROWS)
+    return staged.enter_context(Staging(where)).keep(rows.repartition(max(busy_cores, count // _MOST_TASK_ROWS)))
+
+
+def _rows_after(reports: Sequence[Report]) -> int:
+    return sum(filter(None, reports[-1].after.values()))
 
 
 def _warn_of_lost_summary(model: Any, reports: Sequence[Report]) -> None:
