@@ -63,12 +63,13 @@ pipeline = ResamplingPipeline(
 # MAGIC %md
 # MAGIC ## How few rows does it need?
 # MAGIC Each sampler is tried with one and with four flights that left for each that didn't, under both weightings.
+# MAGIC One split of so small a table can show only a wide tolerance. More rows or more folds narrow it.
 
 # COMMAND ----------
 
 samplers = {"importance": ImportanceUnderSampler(id_col="id"), "random": RandomUnderSampler(id_col="id")}
 split = train.withColumn("fold", F.expr("if(id % 3 = 0, 'trial', NULL)"))  # one split is quicker than five folds
-found = compare(split, samplers, pipeline, ratios=[0.25, 1], tolerance=0.1, fold_col="fold", data_name="flights")
+found = compare(split, samplers, pipeline, ratios=[0.25, 1], tolerance=0.15, fold_col="fold", data_name="flights")
 print(found)
 display(plots.training_rows(found))
 display(plots.precision_recall(found))

@@ -108,7 +108,8 @@ def comparison_page(table: Comparison) -> str:
     facts = "".join(f"<dt>{escape(name)}</dt><dd>{escape(str(value))}</dd>" for name, value in about.items())
     every_score = table[[name for name in table if name != "sampler" and not name.endswith("_std")]].rename_axis(None)
     parts = [f"<h3>Comparison</h3><p><b>{escape(table.verdict)}</b></p>", _table(table._at_a_glance())]
-    parts += ["<p>After ± stands the standard deviation over the folds.</p>", _images(pictures), f"<dl>{facts}</dl>"]
+    parts += ["<p>Each ± in the table is a standard deviation over the folds.</p>"] * ("±" in parts[-1])
+    parts += [_images(pictures), f"<dl>{facts}</dl>"]
     parts.append(f"<details><summary>Every score</summary>{_table(every_score)}</details>")
     for name, title in (("intervals", "95% intervals, and differences from the plain model"), ("folds", "Each fold")):
         if len(rows := getattr(table, name, ())):
