@@ -49,7 +49,7 @@ class RunningRows:
         except Exception as failure:
             if _LOST not in str(failure):
                 raise
-        log.warning("The last round's rows were lost with an executor, and are computed again.")
+        log.warning("The last round's sums or weights were lost with an executor, and are computed again.")
         del self._steps[done:]
         self.rows = self._kept(reduce(lambda rows, step: step(rows), self._steps, self._first))
         return work()

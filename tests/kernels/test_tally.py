@@ -5,7 +5,7 @@ from spark_resample.model_selection._scores import BLOCKS, SCORES, Tally, margin
 
 
 def tally(y, score, block):
-    return Tally.of(np.column_stack([score, block, y, score > 0.5, np.ones(len(y)), score, score, score]))
+    return Tally.of(np.column_stack([score, block, y, score > 0.5, np.ones(len(y)), score, score, score, score]))
 
 
 def test_an_interval_of_one_split_covers_the_truth_19_times_in_20():

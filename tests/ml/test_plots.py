@@ -5,7 +5,17 @@ from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as F
 from scipy.spatial.distance import cdist
 
-from spark_resample import SMOTE, SMOTEENN, Chain, FunctionSampler, RandomOverSampler, RandomUnderSampler, Report, plots
+from spark_resample import (
+    SMOTE,
+    SMOTEENN,
+    Chain,
+    Comparison,
+    FunctionSampler,
+    RandomOverSampler,
+    RandomUnderSampler,
+    Report,
+    plots,
+)
 from spark_resample.model_selection._scores import SCORES
 from spark_resample.plots._likeness import likenesses
 from spark_resample.plots._page import about_rows, comparison_page, run_page
@@ -22,7 +32,11 @@ def test_users_text_stays_text():
     table = pd.DataFrame(0.5, ["no resampling", NASTY, "b"], columns).assign(
         ratio=[None, 0.5, 1], sampler=[None, "S", "S"]
     )
-    for page in (run_page(report), comparison_page(table)):
+    rows = table.reset_index(names="name").to_dict("records")
+    found = Comparison.from_report(
+        {"format_version": 3, "comparison": rows, "verdict": NASTY, "about": {"data": NASTY}}
+    )
+    for page in (run_page(report), comparison_page(found)):
         assert "<script>" not in page and "&lt;script&gt;" in page and page.count("<img") == 2
 
 

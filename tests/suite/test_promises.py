@@ -44,7 +44,7 @@ def only_adds(kind):
 @pytest.mark.portable
 def test_the_same_table_comes_out(kind, check, awkward):
     check(kind).same_table()
-    added = [StructField("weight", DoubleType())] * kind().sets_weights
+    added = [StructField("weight", DoubleType(), nullable=False)] * kind().sets_weights
     assert check(kind).first.schema.fields == [*awkward.schema, *added]
     assert bag(check(kind).before) != bag(check(kind).first.rows)
     assert kind().removes_rows != only_adds(kind)
