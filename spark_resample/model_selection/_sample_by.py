@@ -13,6 +13,7 @@ from spark_resample._kernels.rows.draws import cutoff_for, salt_of
 from spark_resample.base import check
 from spark_resample.base.check import UnfitError, checked
 
+_IS_KEPT = "spark_resample_is_kept"
 _MICROSECONDS = "yyyy-MM-dd HH:mm:ss.SSSSSS"
 _AS_TEXT = {"timeZone": "UTC", "timestampFormat": _MICROSECONDS, "timestampNTZFormat": _MICROSECONDS}
 
@@ -66,7 +67,9 @@ def sample_by(
     draw = F.xxhash64(F.to_json(F.struct(*fields), _AS_TEXT), F.lit(salt))
     is_kept = draw <= by_class({name: cutoff_for(rate) for name, rate in rates.items()}, cutoff_for(1))
     weight = _earlier_weight(df, checked("weight_col", weight_col, check.column)) / by_class(rates, 1.0)
-    return df.where(is_kept).withColumn(unquoted(weight_col), weight)
+    # Spark 3.5 takes no * in a filter.
+    kept = df.select("*", is_kept.alias(_IS_KEPT)).where(_IS_KEPT).drop(_IS_KEPT)
+    return kept.withColumn(unquoted(weight_col), weight)
 
 
 def _earlier_weight(df: DataFrame, name: str) -> Column:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
+from scipy.optimize import root
 from scipy.special import expit
-from sklearn.calibration import _sigmoid_calibration
 
 from spark_resample._kernels.calibration import MOST_LOG_ODDS, Bins, isotonic_points, sigmoid_points
 
@@ -12,14 +12,16 @@ def binned(log_odds, y):
 
 
 @pytest.mark.parametrize(("spread", "slope", "offset"), [(2, 1, -4), (0.05, 40, -3), (8, 0.2, 0), (1, 30, -40)])
-def test_the_sigmoid_is_scikit_learns(spread, slope, offset):
+def test_the_sigmoid_is_platts(spread, slope, offset):
     rng = np.random.default_rng(0)
     log_odds = (rng.normal(size=5000) * spread).round(2).clip(-30, 30) + 0.001
     y = rng.random(len(log_odds)) < expit(slope * log_odds + offset)
     scores, rates, _ = sigmoid_points(binned(log_odds, y))
-    a, b = _sigmoid_calibration(log_odds, y)
+    targets = np.where(y, (y.sum() + 1) / (y.sum() + 2), 1 / ((~y).sum() + 2))
+    terms = np.array([log_odds, np.ones(len(y))])
+    a, b = root(lambda line: terms @ (expit(line @ terms) - targets), [slope / 2, offset / 2], tol=1e-12).x
     np.testing.assert_allclose(
-        np.interp(expit(log_odds), scores, rates), expit(-a * log_odds - b), rtol=0.02, atol=1e-6
+        np.interp(expit(log_odds), scores, rates), expit(a * log_odds + b), rtol=0.002, atol=1e-6
     )
 
 

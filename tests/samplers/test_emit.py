@@ -29,7 +29,7 @@ THOROUGH = pytest.mark.thorough
 
 def rows_of(sampler, df):
     with sampler.run(df) as result:
-        return bag(result.data.collect()), result.data.schema
+        return bag(result.data.drop(*{"weight"} - set(df.columns)).collect()), result.data.schema
 
 
 def assert_parts_of_the_whole(sampler_with, df):

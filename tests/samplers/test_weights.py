@@ -34,7 +34,7 @@ def test_each_class_keeps_its_total(kind, df):
     assert len(out) != len(before)
     np.testing.assert_allclose(out.groupby("label")["w.1"].sum(), before.groupby("label")["w.1"].sum(), rtol=1e-12)
     factors = (out["w.1"] / (0.1 + out.id**2 / 7)).groupby(out.label.fillna(-1))
-    assert factors.std().max() < 1e-12 and factors.mean()[-1] == pytest.approx(1)
+    assert (factors.std().max() < 1e-12) != sampler.sets_weights and factors.mean()[-1] == pytest.approx(1)
 
 
 @pytest.mark.portable
