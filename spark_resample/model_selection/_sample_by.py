@@ -13,7 +13,6 @@ from spark_resample._kernels.rows.draws import cutoff_for, salt_of
 from spark_resample.base import check
 from spark_resample.base.check import UnfitError, checked
 
-_IS_KEPT = "spark_resample_is_kept"
 _MICROSECONDS = "yyyy-MM-dd HH:mm:ss.SSSSSS"
 _AS_TEXT = {"timeZone": "UTC", "timestampFormat": _MICROSECONDS, "timestampNTZFormat": _MICROSECONDS}
 
@@ -67,9 +66,10 @@ def sample_by(
     draw = F.xxhash64(F.to_json(F.struct(*fields), _AS_TEXT), F.lit(salt))
     is_kept = draw <= by_class({name: cutoff_for(rate) for name, rate in rates.items()}, cutoff_for(1))
     weight = _earlier_weight(df, checked("weight_col", weight_col, check.column)) / by_class(rates, 1.0)
-    # Spark 3.5 takes no * in a filter.
-    kept = df.select("*", is_kept.alias(_IS_KEPT)).where(_IS_KEPT).drop(_IS_KEPT)
-    return kept.withColumn(unquoted(weight_col), weight)
+    # The weight marks the rows that go: Spark 3.5 takes no * in a filter, and dropping a column would analyse the plan.
+    name, dropped = unquoted(weight_col), F.lit(float("-inf"))
+    marked = df.withColumn(name, F.when(is_kept, weight).otherwise(dropped))
+    return marked.where(~F.col(quoted(name)).eqNullSafe(dropped))
 
 
 def _earlier_weight(df: DataFrame, name: str) -> Column:
