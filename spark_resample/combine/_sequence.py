@@ -29,7 +29,8 @@ def agreeing(step: Sampler, steps: Sequence[Sampler], schema: StructType) -> Sam
     nearest_first = [*steps[place::-1], *steps[place + 1 :]]
     given = [other._arguments() for other in nearest_first if isinstance(other, TableSampler)]
     agreed._set(weight_col=weight_col_among(step, steps))
-    for arguments in given[: sum(isinstance(other, TableSampler) for other in steps[: place + 1])][1:]:
+    earlier_steps = sum(isinstance(other, TableSampler) for other in steps[:place])
+    for arguments in given[1 : 1 + earlier_steps]:
         arguments["weight_col"] = arguments["weight_col"] and str(arguments["weight_col"])  # by now the table has it
     for argument in ("weight_col", "id_col"):
         # One that the table lacks begins with a later step.

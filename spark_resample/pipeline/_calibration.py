@@ -124,7 +124,7 @@ def _scored(classifier: Any, model: Any, held: DataFrame, classes: int, staging:
     """The labelled rows' ``label``, ``weight`` and ``shares``; and each class's true share."""
     rows = model.transform(held).select(
         F.col(quoted(classifier.getOrDefault("labelCol"))).cast("int").alias("label"),
-        weight_in(held, classifier).cast("double").alias("weight"),
+        weight_in(held, classifier).alias("weight"),
         F.col(quoted(model.getOrDefault("probabilityCol"))).alias("shares"),
     )
     rows = staging.keep(rows.where(f"label BETWEEN 0 AND {classes - 1}"))

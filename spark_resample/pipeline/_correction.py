@@ -52,7 +52,7 @@ class Totals(NamedTuple):
 def weight_in(df: DataFrame, classifier: Any) -> Column:
     """A sampler may add the column later, as if every row had weighed 1."""
     name = weight_col_of(classifier)
-    return F.col(quoted(name)).cast("double") if name and name.lower() in map(str.lower, df.columns) else F.lit(1)
+    return F.col(quoted(name)).cast("double") if name and name.lower() in map(str.lower, df.columns) else F.lit(1.0)
 
 
 def check_probabilities(classifier: Any, argument: str) -> None:
