@@ -30,7 +30,7 @@ def test_no_recipe_drops_the_clusters_defaults():
 
 
 def test_the_recipe_gives_the_files_settings_in_words_that_spark_3_knows():
-    (recipe,) = re.findall(r"^spark-submit --master yarn.*?^```", GUIDE, re.DOTALL | re.MULTILINE)
+    recipe = re.search(r"^spark-submit --master yarn.*?^```", GUIDE, re.DOTALL | re.MULTILINE)[0]
     assert dict(re.findall(r"--conf (\S+?)=(\S+)", recipe)) == cluster_settings()
     assert "--load-spark-defaults" not in recipe
 

@@ -81,6 +81,13 @@ class Audit:
             with spark_session(self._settings, ()) as spark, self.during(spark):
                 raise
 
+    @contextmanager
+    def leaving_the_report(self) -> Iterator[None]:
+        """A failure in here is written nowhere."""
+        self._has_ended = True
+        yield
+        self._has_ended = False
+
     def during(self, spark: SparkSession) -> AbstractContextManager[None]:
         self.note(spark_version=spark.version, application_id=setting(spark, "spark.app.id") or None)
         return self._reporting_failure(lambda: self._harmless_file(spark))

@@ -28,6 +28,7 @@ from spark_resample.cli.lakehouse import (
     require_connector,
 )
 from spark_resample.cli.locations import Location, format_by_name
+from spark_resample.cli.own_disks import check_shared_files
 from spark_resample.cli.reading import Input
 from spark_resample.cli.storage import MovablePath, StoredPath, qualified, refuse_read_only, resolve
 from spark_resample.errors import ResampleError
@@ -84,6 +85,8 @@ class Output:
         if exists and settings.mode == "error":
             raise ResampleError(f"The output {place} exists. Give another, or --mode overwrite or append.")
         folder = None
+        if exists:  # tasks may be about to read it
+            check_shared_files(place)
         if exists and path and present not in LAKEHOUSE:
             folder = Folder.survey(path, settings.mode == "overwrite", source.footprint.stamps)
             if source.footprint.has_file_among(path, folder.files.items()):
@@ -224,6 +227,8 @@ class Output:
                 f"Only Delta knows txnAppId and txnVersion, so a second run would write to {place} again. Write to "
                 "a Delta table, or leave them out and replace the run's partition with a dynamic overwrite."
             )
+        if bool(self.option("txnAppId")) != bool(self.option("txnVersion")):
+            raise ResampleError("Delta takes txnAppId and txnVersion only together. Add the other with --write-option.")
         if self.format == "iceberg" and not place.table and self.path and self.path.address.scheme in _OBJECT_STORES:
             raise ResampleError(
                 f"Iceberg can't commit to the path {place} safely: on an object store, one of two writers would "

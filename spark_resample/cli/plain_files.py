@@ -45,7 +45,10 @@ class PlainFiles:
         given = {name.lower(): value for name, value in read_option.items()}
         filters = {name: given[name] for name in FILE_FILTERS if name in given}
         if (listed := files_at(place.spark, place.text, **filters)) is None:
-            raise ResampleError(f"The input {place} does not exist.")
+            # On a cluster, a path that was meant for the user's own disk is looked for on the cluster's.
+            is_elsewhere = place.address and place.address.scheme not in ("file", Address.of(place.text).scheme)
+            sought = f" Spark takes that path for {place.address}." if is_elsewhere else ""
+            raise ResampleError(f"The input {place} does not exist.{sought}")
         base = qualified(place.spark, given["basepath"]) if "basepath" in given else None
         return cls(place, listed, Listing.of(place, data_files(listed), base), given)
 

@@ -20,6 +20,7 @@ from spark_resample.cli.lakehouse import LAKEHOUSE, Enclosing, enclosing_table, 
 from spark_resample.cli.listing import Listing
 from spark_resample.cli.locations import Location, format_by_name
 from spark_resample.cli.overlap import Footprint
+from spark_resample.cli.own_disks import check_shared_files
 from spark_resample.cli.plain_files import PlainFiles, data_files, refuse_empty_files
 from spark_resample.cli.spark_settings import quick_listings
 from spark_resample.cli.storage import StoredPath, files_at, input_files, resolve
@@ -45,6 +46,7 @@ def read_input(spark: SparkSession, settings: Settings, requests: Sequence[Colum
     place = Location(spark, settings.input)
     if place.table and place.details is None:
         raise ResampleError(f"The input {place} does not exist.")
+    check_shared_files(place)
     kept = place.provider if place.table else _lakehouse_format(place, settings.format)
     with quick_listings(spark):
         if kept in LAKEHOUSE:

@@ -1,5 +1,6 @@
 """Where ``--report`` goes: a plain path is on the command's own disk, and one with a scheme is Spark's."""
 
+import os
 import re
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -39,13 +40,13 @@ def check_report_name(settings: Settings) -> None:
         raise ResampleError(f"--report must end in .json or .html, unlike {settings.report}.")
     if wants_page(settings):
         pages()
-    if not Address.of(settings.report).scheme:
+    if local_report(settings):
         _check_local(Path(settings.report), settings)
 
 
 def local_report(settings: Settings) -> LocalPath | None:
     """The report's place, if it can be reached with no Spark."""
-    if not settings.report or Address.of(settings.report).scheme:
+    if not settings.report or Address.of(settings.report).scheme or _would_vanish(settings.report):
         return None
     return _local(Path(settings.report))
 
@@ -62,6 +63,10 @@ def report_path(spark: SparkSession, settings: Settings) -> StoredPath | None:
     if local := local_report(settings):
         return replace(local, spark=spark)
     path = resolve(spark, qualified(spark, settings.report))
+    if _would_vanish(settings.report) and isinstance(path, LocalPath):
+        raise ResampleError(
+            f"In cluster mode, {settings.report} would be deleted with the driver. Give --report a URI."
+        )
     if isinstance(path, LocalPath):
         _check_local(Path(path.address.path), settings)
     elif path.exists():
@@ -72,6 +77,11 @@ def report_path(spark: SparkSession, settings: Settings) -> StoredPath | None:
         _refuse_existing(path, settings)
     refuse_read_only(path, "report")
     return path
+
+
+def _would_vanish(report: str) -> bool:
+    """Whether it is relative to the folder of a driver in YARN's cluster mode, which is deleted when the job ends."""
+    return "SPARK_YARN_STAGING_DIR" in os.environ and not (Address.of(report).scheme or report.startswith("/"))
 
 
 def _local(path: Path) -> LocalPath:

@@ -21,7 +21,7 @@ from spark_resample.cli.reading import Input, read_input
 from spark_resample.cli.report_file import check_report_name, pages, report_path, wants_page
 from spark_resample.cli.session import spark_session
 from spark_resample.cli.storage import StoredPath, qualified, resolve
-from spark_resample.cli.write_support import check_support
+from spark_resample.cli.write_support import check_support, refuse_second_append
 from spark_resample.cli.writing import write
 from spark_resample.combine._chain import Chain
 from spark_resample.errors import ResampleError, SingleClassError
@@ -36,23 +36,30 @@ def run_job(texts: Mapping[str, Any]) -> Report:
         with audit.while_parsing():
             job = Job.parse(texts)
         sampler = job.steps[0] if len(job.steps) == 1 else Chain(steps=job.steps)
-        around = Surroundings(allows_single_class=settings.allow_single_class)
         audit.report = sampler._blank_report()
         _check_places(settings)
         scratch = {step._arguments()["staging"] for step in job.steps}
         log.info("Starting Spark")
-        with spark_session(settings, scratch) as spark, audit.during(spark):
-            source, output = _prepare(spark, job, sampler, scratch, audit)
-            try:
-                if settings.dry_run:
-                    report, about_rows = sampler._planned_report(source.data, around), ""
-                else:
-                    report, about_rows = _resample(sampler, around, source, output, settings, audit)
-            except SingleClassError as single:
-                raise ResampleError(f"{single} To pass such a table on unchanged, add --allow-single-class.") from None
-            if source.snapshot is not None:
-                report = replace(report, details=report.details | {"input_snapshot": source.snapshot})
-            return audit.succeed(report, about_rows)
+        with spark_session(settings, scratch) as spark:
+            with audit.leaving_the_report():  # which is the first attempt's
+                refuse_second_append(spark, settings)
+            with audit.during(spark):
+                source, output = _prepare(spark, job, sampler, scratch, audit)
+                return _carry_out(sampler, source, output, settings, audit)
+
+
+def _carry_out(sampler: Sampler, source: Input, output: Output, settings: Settings, audit: Audit) -> Report:
+    around = Surroundings(allows_single_class=settings.allow_single_class)
+    try:
+        if settings.dry_run:
+            report, about_rows = sampler._planned_report(source.data, around), ""
+        else:
+            report, about_rows = _resample(sampler, around, source, output, settings, audit)
+    except SingleClassError as single:
+        raise ResampleError(f"{single} To pass such a table on unchanged, add --allow-single-class.") from None
+    if source.snapshot is not None:
+        report = replace(report, details=report.details | {"input_snapshot": source.snapshot})
+    return audit.succeed(report, about_rows)
 
 
 def _check_places(settings: Settings) -> None:

@@ -1,23 +1,31 @@
 """Whether this cluster can make a write, asked before the run and not found out after it."""
 
-from contextlib import suppress
-from uuid import uuid4
+from pyspark.sql import SparkSession
 
-from spark_resample._engine.platform.session import delete_folder, hadoop_setting, setting
-from spark_resample._engine.platform.staging import Staging
-from spark_resample._engine.platform.whole_writes import NotSharedError, is_one_machine
-from spark_resample.cli.folders import TEMPORARY_PREFIX
+from spark_resample._engine.platform.session import hadoop_setting, setting
+from spark_resample.cli.job import Settings
 from spark_resample.cli.lakehouse import LAKEHOUSE
 from spark_resample.cli.output import Output
+from spark_resample.cli.own_disks import check_shared_output
 from spark_resample.cli.spark_settings import changed_settings
-from spark_resample.cli.storage import schema_folder
 from spark_resample.errors import ResampleError
+
+
+def refuse_second_append(spark: SparkSession, settings: Settings) -> None:
+    """YARN starts a job again if its driver fails, also after the write."""
+    attempt = setting(spark, "spark.app.attempt.id")
+    is_guarded = settings.dry_run or "txnappid" in map(str.lower, settings.write_option)
+    if settings.mode == "append" and attempt not in ("", "1") and not is_guarded:
+        raise ResampleError(
+            f"This is YARN's attempt {attempt} at the job, and an earlier one may have appended to {settings.output}. "
+            "Look at the output and at that attempt's report or log, and submit the job again if its rows are missing."
+        )
 
 
 def check_support(output: Output) -> None:
     _check_settings(output)
     _check_committer(output)
-    _check_shared(output)
+    check_shared_output(output)
 
 
 def _check_settings(output: Output) -> None:
@@ -43,24 +51,3 @@ def _check_committer(output: Output) -> None:
             "Iceberg table, overwrite the partition's own folder, or add "
             "--conf spark.hadoop.fs.s3a.committer.name=file."
         )
-
-
-def _check_shared(output: Output) -> None:
-    """Only a ``file:`` path can mean another place to each machine."""
-    place, spark = output.place, output.place.spark
-    if is_one_machine(spark):
-        return
-    folder = place.address or (output.path.address if output.path else None)
-    if folder is None:  # a new table lies in its schema's folder
-        with suppress(Exception):  # a catalog that doesn't tell has storage of its own
-            folder = schema_folder(spark, str(place.table).rpartition(".")[0]) / "table"
-    if folder is None or folder.scheme != "file":
-        return
-    is_added_to = output.action == "append" or (output.action == "overwrite" and output.is_dynamic)
-    scratch = str((folder if is_added_to else folder.cut(-1)) / f"{TEMPORARY_PREFIX}{uuid4().hex}")
-    try:
-        Staging(scratch).prove_shared(spark)
-    except NotSharedError:
-        raise NotSharedError(place) from None
-    finally:
-        delete_folder(spark, scratch)

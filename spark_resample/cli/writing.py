@@ -22,6 +22,7 @@ from spark_resample.cli.folders import TEMPORARY_PREFIX, Folder
 from spark_resample.cli.interrupts import stop_if_interrupted
 from spark_resample.cli.lakehouse import describe_delta
 from spark_resample.cli.output import Output
+from spark_resample.cli.own_disks import through_shared_disk
 from spark_resample.cli.spark_settings import changed_settings
 from spark_resample.cli.storage import MovablePath, StoredPath, resolve, schema_folder
 
@@ -41,7 +42,10 @@ def write(data: DataFrame, report: Report, output: Output, decimal: str) -> str 
     job = {name: value for name, value in (report.job or {}).items() if name in _IN_COMMITS}
     summary = without_passwords(json.dumps(_summary(whole) | {"format_version": whole["format_version"], "job": job}))
     try:
-        return _by_its_route(data, output, summary)
+        with through_shared_disk(data, output) as rows:
+            if rows is not data:  # the copy took a while
+                _last_check(output)
+            return _by_its_route(rows, output, summary)
     except Exception:
         wait_for_tasks(data.sparkSession)  # else the output could still change after the failure is reported
         raise

@@ -95,7 +95,8 @@ class Staging:
         if "/" in self._where:
             path = f"{self._where.rstrip('/')}/{name}"
             self.on_release(lambda: delete_folder(spark, path))
-            read = partial(spark.read.schema(frame.schema).parquet, glob_escaped(path))
+            reader = spark.read.schema(frame.schema).option("ignoreMissingFiles", False)
+            read = partial(reader.parquet, glob_escaped(path))
             return written_whole(frame, lambda rows: rows.write.parquet(path), read, self._where)
         table = sql_table(f"{self._where}.{name}")
         self.on_release(lambda: drop_table(spark, table))

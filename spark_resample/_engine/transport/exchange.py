@@ -16,6 +16,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.types import IntegerType, StructField, StructType
 
+from spark_resample._engine.platform.installation import checking_workers
 from spark_resample._engine.platform.run import Run
 from spark_resample._engine.platform.session import is_connect, without_plan
 from spark_resample._engine.transport.packets import PACKET_FIELDS, pack, unpack
@@ -76,7 +77,7 @@ class Exchange:
             for shard in self._gather(pa.RecordBatch.from_pandas(rows, preserve_index=False) for rows in frames):
                 yield from (onward._batch(parcel).to_pandas() for parcel in watch(work(shard)) if len(parcel.rows))
 
-        return self._shuffled(sent).mapInPandas(work_on_shards, _SCHEMA)
+        return self._shuffled(sent).mapInPandas(checking_workers(work_on_shards), _SCHEMA)
 
     def _shuffled(self, sent: DataFrame) -> DataFrame:
         return sent.repartition(len(self._tags), "tag")

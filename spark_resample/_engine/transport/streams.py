@@ -22,6 +22,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import BinaryType, DoubleType, LongType, StructField, StructType
 
+from spark_resample._engine.platform.installation import checking_workers
 from spark_resample._engine.platform.run import Run
 from spark_resample._engine.platform.session import binary_values, setting, union_of
 from spark_resample._kernels import limits
@@ -165,7 +166,8 @@ class Stream(Generic[T]):
         def rows_of(branch: Branch[pa.RecordBatch]) -> DataFrame:
             assert branch.source is not None
             read = branch.read
-            return branch.source.mapInArrow(lambda batches: (b for b in read(batches) if b.num_rows), schema)
+            work = checking_workers(lambda batches: (batch for batch in read(batches) if batch.num_rows))
+            return branch.source.mapInArrow(work, schema)
 
         return union_of(map(rows_of, self.branches))
 
