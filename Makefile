@@ -1,6 +1,8 @@
 PYTHON ?= python3
 FLOOR_PYTHON ?= $(PYTHON)
 CONDA ?= micromamba
+ARCHIVE_PYTHON ?= 3.11
+ARCHIVE_EXTRAS ?= fast,plot
 BIN := .venv/bin
 FLOOR := .venv-floor/bin
 
@@ -17,7 +19,7 @@ DELTA_SPARK := 4.2
 
 PLATFORMS := test-lakehouse test-delta test-iceberg test-s3 test-connect test-cluster test-floor-connect test-integrations
 
-.PHONY: demo test test-thorough test-slow test-platforms $(PLATFORMS) digests lint docs bench zip
+.PHONY: demo test test-thorough test-slow test-platforms $(PLATFORMS) test-hosts digests lint docs bench zip archive
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo_data.py demo/cancer.csv
@@ -59,6 +61,9 @@ test-cluster: .venv/.dev
 test-integrations: .venv-integrations/.dev
 	$(<D)/bin/pytest -m integration tests/integrations
 
+test-hosts: .venv-spark-$(DELTA_SPARK)/.dev .jars/lakehouse-$(DELTA_SPARK)/.fetched .jars/hadoop/.fetched zip archive
+	$(<D)/bin/python -m tests.hosts -m hosts $(ARGS)
+
 # After a change that is meant to alter the rows. Say why in its commit.
 digests: .venv/.dev
 	$(BIN)/pytest --write-digests tests/suite/test_promises.py::test_the_rows_are_the_recorded_ones
@@ -79,9 +84,18 @@ bench: .venv/.dev
 
 # For spark-submit --py-files. A pure-Python wheel is a zip that Python can import from.
 zip: .venv/.demo
-	rm -rf dist
+	rm -rf dist/spark_resample* build/lib
 	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
 	cp dist/spark_resample-*.whl dist/spark_resample.zip
+
+# For spark-submit --archives: a Python with this package and its libraries. Spark brings PySpark itself.
+archive: zip
+	rm -rf build/environment
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/build/environment --override-channels --channel conda-forge \
+		python=$(ARCHIVE_PYTHON) pip
+	build/environment/bin/python -I -m pip install --quiet --root-user-action=ignore \
+		"$$(echo dist/spark_resample-*.whl)[$(ARCHIVE_EXTRAS)]" 'pandas<3'
+	tar --create --gzip --file dist/environment.tar.gz --directory build/environment .
 
 .venv/.demo: pyproject.toml
 	$(PYTHON) -m venv .venv

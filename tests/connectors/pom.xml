@@ -52,5 +52,16 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>hadoop</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-minicluster</artifactId><version>3.5.0</version>
+        </dependency>
+        <dependency>
+          <groupId>org.bouncycastle</groupId><artifactId>bcpkix-jdk18on</artifactId><version>1.82</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>
