@@ -80,7 +80,7 @@ def test_a_driver_that_dies_after_an_append_does_not_append_again(spark):
     job = "random-under /data/in /data/twice --label-col is_fraud --mode append --report twice.json"
     cluster = "--deploy-mode cluster --conf spark.yarn.maxAppAttempts=2 --conf spark.executor.instances=1"
     ended = run(f"spark-submit {cluster} --py-files dist/spark_resample.zip /tmp/dying.py {job}", status=1)
-    assert "failed 2 times" in ended.stderr and spark.read.parquet("/data/twice").count() == 6_000
+    assert "exited with status 2" in ended.stderr and spark.read.parquet("/data/twice").count() == 6_000
     assert json.loads(text_at(spark, "twice.json"))["job"]["written"]
 
 
@@ -101,15 +101,8 @@ def connect_server(workers):
     (server.disk / "dist").mkdir()
     shutil.copy(ROOT / "dist/spark_resample.zip", server.disk / "dist")
     unset = [f"--unset={name}" for name in os.environ if name.startswith("PYSPARK")]
-    places = (
-        "HOME=/tmp/home",
-        "SPARK_LOG_DIR=/tmp",
-        "SPARK_NO_DAEMONIZE=true",
-        f"PATH={hadoop.SPARK}/sbin:{os.environ['PATH']}",
-    )
-    started = server.start(
-        "connect.log", ["env", *unset, *places, "sh", "-c", "cd /tmp; " + recipe("start-connect-server")]
-    )
+    script = "cd /tmp; " + recipe("SparkConnectServer")
+    started = server.start("connect.log", ["env", *unset, "sh", "-c", script])
     wait_until(lambda: socket.create_connection((server.name, 15002)).close() is None, 240)
     yield
     for own in started.children(recursive=True):
