@@ -6,13 +6,17 @@ import warnings
 
 import pandas as pd
 
-from benchmarks import aco, billion, catalogue, ensembles, importance, pictures, speed
+from benchmarks import aco, billion, catalogue, ensembles, headline, importance, pictures, speed
 from benchmarks.harness import DATA, Bench
 from benchmarks.quality import calibration, fewer_rows, papers, peer, pilots
 from benchmarks.quality.ensembles import ensemble_quality
 
 PARTS = {
-    "peers": speed.peers,
+    "peers": headline.peers,
+    "slow-tail": headline.slow_tail,
+    "random-under": headline.random_under,
+    "demo": headline.demo,
+    "scaling": headline.scaling,
     "clustering": speed.clustering,
     "nightly": speed.nightly,
     "catalogue": catalogue.catalogue,
@@ -20,7 +24,6 @@ PARTS = {
     "small": speed.small,
     "slow-peers": speed.slow_peers,
     "extremes": speed.extremes,
-    "scaling": speed.scaling,
     "growth": speed.growth,
     "billion": billion.billion,
     "text": speed.text,
@@ -44,12 +47,15 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="a twentieth of the rows, and fewer data sets")
     parser.add_argument("--only", nargs="+", default=(), metavar="SAMPLER[:ROWS]", help="run these jobs of a part")
     parser.add_argument("--patience", type=float, metavar="RATIO", help="stop imbalanced-learn at this times our time")
+    parser.add_argument("--against", default="c07beb7", metavar="COMMIT", help="the earlier one; by default, 0.2.0")
+    parser.add_argument("--without", nargs="+", default=(), choices=("earlier", "faiss", "numpy", "one-core"))
+    parser.add_argument("--turns", type=int, default=3, help="how often each of the jobs that take turns runs")
     flags = parser.parse_args()
     for name in set(flags.parts) - PARTS.keys() - ON_REQUEST.keys():
         parser.error(f"there is no part {name!r}")
     warnings.simplefilter("ignore")
     DATA.mkdir(exist_ok=True)
-    bench = Bench(flags.quick, flags.only, flags.patience)
+    bench = Bench(flags.quick, flags.only, flags.patience, flags.against, flags.without, flags.turns)
     try:
         for name in flags.parts or PARTS:
             bench.rows = []

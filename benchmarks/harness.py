@@ -14,11 +14,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import psutil
 from pyspark.sql import DataFrame, SparkSession
-
-from spark_resample._kernels.search.usage import KERNEL_VARIABLE
 
 DATA = Path(__file__).parent / "data"
 OUTPUT = DATA / "output"
@@ -85,6 +84,23 @@ def measure(work: Callable[[], Row | None], repeats: int = 3) -> Row:
     return {"seconds": round(statistics.median(times), 2), **peaks, **said}
 
 
+def timed(bench: "Bench", work: Callable[[], Row | None]) -> Row:
+    """One run, also with the share of its time in which no task ran. Spark starts first."""
+    context = bench.spark.sparkContext
+    context.setJobGroup(group := uuid4().hex, "")
+    figures = measure(work, repeats=1)
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    tracker, store, spans = context.statusTracker(), context._jsc.sc().statusStore(), []
+    for stage in {stage for job in tracker.getJobIdsForGroup(group) for stage in tracker.getJobInfo(job).stageIds}:
+        tasks = store.taskList(stage, 0, 2**31 - 1)
+        for task in map(tasks.apply, range(tasks.size())):
+            spans.append((start := task.launchTime().getTime(), start + task.duration().get()))
+    busy = latest = 0
+    for start, end in sorted(spans):
+        busy, latest = busy + max(end - max(start, latest), 0), max(latest, end)
+    return figures | {"no_task": round(1 - busy / 1000 / figures["seconds"], 3)}
+
+
 def on_one_machine(
     sampler: str, search: str, folder: Path, cap: float | None = None, arguments: Row | None = None
 ) -> Row:
@@ -105,6 +121,9 @@ class Bench:
     quick: bool
     only: Collection[str] = ()
     patience: float | None = None
+    against: str = ""  # an earlier commit
+    without: Collection[str] = ()
+    turns: int = 3
     cores: int = CORES
     kernel: str = ""
     rows: list[Row] = field(default_factory=list)
@@ -118,21 +137,19 @@ class Bench:
             settings = {
                 "spark.driver.memory": "2g",
                 "spark.sql.shuffle.partitions": str(4 * self.cores),
-                f"spark.executorEnv.{KERNEL_VARIABLE}": self.kernel,
+                "spark.executorEnv.SPARK_RESAMPLE_KERNEL": self.kernel,
                 "spark.ui.enabled": "false",
                 "spark.ui.showConsoleProgress": "false",
             }
             start = time.perf_counter()
             self._spark = SparkSession.builder.master(f"local[{self.cores}]").config(map=settings).getOrCreate()
             self._spark.sparkContext.setLogLevel("ERROR")
-            self._spark.range(1).collect()
             self.note("start-up", "Spark", {"seconds": round(time.perf_counter() - start, 2)})
         return self._spark
 
-    def restart(self, cores: int, kernel: str = "") -> None:
+    def restart(self, cores: int) -> None:
         self.close()
-        self.cores, self.kernel = cores, kernel
-        os.environ[KERNEL_VARIABLE] = kernel
+        self.cores = cores
 
     def close(self) -> None:
         if self._spark is not None:
@@ -150,7 +167,7 @@ class Bench:
 
     def resample(self, sampler: Any, folder: Path) -> Row:
         """Parquet to Parquet."""
-        with unscaled(sampler).run(self.read(folder)) as result:
+        with sampler.run(self.read(folder)) as result:
             result.data.write.mode("overwrite").parquet(str(OUTPUT))
         report = result.report
         routes = ", ".join(dict.fromkeys(search["route"] for search in report.searches))

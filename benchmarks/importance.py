@@ -13,10 +13,11 @@ from pyspark.sql import functions as F
 from sklearn.metrics import average_precision_score
 
 import spark_resample as sr
-from benchmarks.harness import OUTPUT, Bench, Row, measure, table
+from benchmarks.harness import OUTPUT, Bench, measure, table, timed
+from benchmarks.turns import in_turns
 from benchmarks.workloads import FEATURES, ROWS_PER_FILE
 
-_MINORITY, _TURNS = 0.005, 3
+_MINORITY = 0.005
 
 
 def importance(bench: Bench) -> None:
@@ -48,7 +49,7 @@ def importance(bench: Bench) -> None:
                 sr.ImportanceUnderSampler(id_col="id", sampling_strategy=0.205, weight_col="weight"),
             ],
         }
-        seeds = {name: iter(range(_TURNS)) for name in choices}
+        seeds = {name: iter(range(bench.turns)) for name in choices}
         fitted: dict[str, list[Any]] = {name: [] for name in choices}
 
         def fit(name: str) -> None:
@@ -64,15 +65,7 @@ def importance(bench: Bench) -> None:
 
 
 def _in_turns(bench: Bench, title: str, jobs: Mapping[str, Callable[[], Any]]) -> None:
-    turns = [{name: measure(job, 1) for name, job in jobs.items()} for _ in range(_TURNS)]
-    for name in jobs:
-        runs: list[Row] = sorted((turn[name] for turn in turns), key=lambda run: run["seconds"])
-        worker_mb = max(run.get("worker_mb", 0) for run in runs)
-        bench.note(
-            title,
-            name,
-            runs[len(runs) // 2] | {"range": [runs[0]["seconds"], runs[-1]["seconds"]], "worker_mb": worker_mb},
-        )
+    in_turns(bench, title, {name: partial(timed, bench, job) for name, job in jobs.items()})
 
 
 def _fitted(bench: Bench, folder: Path, first: list[Any], seed: int) -> Any:

@@ -24,6 +24,19 @@ def floor(bench: Bench, folder: Path, rows_out: int) -> Row:
     return {"rows_out": rows_out}
 
 
+def balancing_floor(bench: Bench, folder: Path) -> Row:
+    return floor(bench, folder, 2 * bench.read(folder).where("label = 0").count())
+
+
+def sample_by(bench: Bench, folder: Path) -> None:
+    """It has to count the classes too."""
+    df = bench.read(folder)
+    counts = dict(df.groupBy("label").count().collect())
+    df.sampleBy("label", {label: min(counts.values()) / rows for label, rows in counts.items()}, 0).write.parquet(
+        str(OUTPUT)
+    )
+
+
 def repeating_floor(bench: Bench, folder: Path, rows_out: int) -> None:
     """Where new rows can't be made up in SQL, old ones are written again."""
     df = bench.read(folder)

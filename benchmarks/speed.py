@@ -13,15 +13,15 @@ from sklearn.metrics import pairwise_distances_argmin_min
 import spark_resample as sr
 from benchmarks import spark_peers
 from benchmarks.billion import predict
-from benchmarks.harness import OUTPUT, Bench, Row, measure, on_one_machine, table
+from benchmarks.harness import OUTPUT, Bench, Row, measure, on_one_machine, table, timed
 from benchmarks.traffic import counted
+from benchmarks.turns import in_turns
 from benchmarks.workloads import FEATURES
 from spark_resample._kernels import limits
 from spark_resample._learning.clusters import fit_kmeans
 
 OURS = "spark_resample"
 _LARGE_JOBS = (("SMOTE", 4_000_000, 0.125), ("BorderlineSMOTE", 2_000_000, 0.05), ("ADASYN", 2_000_000, 0.05))
-_AS_IN_THE_README = {"id_col": None, "features_col": FEATURES, "scaling": "standard"}
 
 
 def ours(bench: Bench, name: str, folder: Path, **arguments: object) -> Row:
@@ -30,59 +30,31 @@ def ours(bench: Bench, name: str, folder: Path, **arguments: object) -> Row:
     return measure(partial(work, folder))
 
 
-def _jobs(bench: Bench, *jobs: tuple[str, int, float]) -> Iterator[tuple[str, str, Path, Row]]:
+def _jobs(bench: Bench, *jobs: tuple[str, int, float], **arguments: object) -> Iterator[tuple[str, str, Path, Row]]:
     """Time our sampler on each job, and give the job's name, the sampler's, the table and the figures."""
     for name, rows, minority in jobs:
         if bench.wants(name, rows):
             folder, job = table("clustered", bench.size(rows), minority), f"{name}, {bench.size(rows):,} rows"
-            yield job, name, folder, bench.note(job, OURS, ours(bench, name, folder))
-
-
-def peers(bench: Bench) -> None:
-    """The floor and faiss, and the same jobs on the NumPy kernel."""
-    jobs = [(name, "clustered", rows, minority, "", {}) for name, rows, minority in _LARGE_JOBS]
-    jobs[1:1] = [
-        ("SMOTE", "clustered", 4_000_000, 0.125, ", scaled, no id", _AS_IN_THE_README),
-        ("SMOTE", "named", 4_000_000, 0.125, ", scaled, no id, two strings", _AS_IN_THE_README),
-    ]
-    jobs += [(name, "clustered", 2_000_000, 0.05, "", {}) for name in ("BNSMOTE", "OneSidedSelection")]
-    for kernel, contender in (("", OURS), ("numpy", f"{OURS} without [fast]")):
-        bench.restart(bench.cores, kernel)
-        for name, kind, rows, minority, how, arguments in jobs:
-            if not bench.wants(name, rows):
-                continue
-            folder, job = table(kind, bench.size(rows), minority), f"{name}, {bench.size(rows):,} rows{how}"
-            own = bench.note(job, contender, ours(bench, name, folder, **arguments))
-            floor = measure(partial(spark_peers.floor, bench, folder, own["rows_out"]))
-            own["over_floor"] = round(own["seconds"] / floor["seconds"], 2)
-            bench.note(job, "floor" + " again" * bool(kernel), floor)
-            if (name, rows, minority) in _LARGE_JOBS and not how and not kernel:
-                bench.note(job, "imbalanced-learn + faiss", on_one_machine(name, "faiss", folder))
-    bench.restart(bench.cores)
+            yield job, name, folder, bench.note(job, OURS, ours(bench, name, folder, **arguments))
 
 
 def nightly(bench: Bench) -> None:
-    """What groups and new keys cost. The three take turns, so that a drift of the machine hits them alike."""
+    """What groups and new keys cost."""
     rows, options = (
         bench.size(4_000_000),
         {"plain": {}, "1,000 groups": {"group_cols": "region"}, "new keys": {"new_ids": "generate"}},
     )
     samplers = {name: sr.SMOTE(id_col="id", features_col=FEATURES, **own) for name, own in options.items()}
-    folder, turns = table("grouped", rows, 0.125), {name: [] for name in options}
+    folder = table("grouped", rows, 0.125)
     for sampler in samplers.values():
         bench.resample(sampler, table("grouped", bench.size(400_000), 0.125))
-    for _ in range(3):
-        for name, sampler in samplers.items():
-            turns[name].append(measure(partial(bench.resample, sampler, folder), repeats=1))
-    medians = {name: sorted(own, key=lambda figures: figures["seconds"])[1] for name, own in turns.items()}
-    for name, own in medians.items():
-        over_plain = round(own["seconds"] / medians["plain"]["seconds"], 2)
-        bench.note(f"SMOTE, {rows:,} rows", name, own | {"over_plain": over_plain})
+    jobs = {name: partial(timed, bench, partial(bench.resample, sampler, folder)) for name, sampler in samplers.items()}
+    in_turns(bench, f"SMOTE, {rows:,} rows", jobs)
 
 
 def clustering(bench: Bench) -> None:
     """SBC beside MLlib's K-means."""
-    for job, _, folder, own in _jobs(bench, ("SBC", 2_000_000, 0.05)):
+    for job, _, folder, own in _jobs(bench, ("SBC", 2_000_000, 0.05), scaling="none"):
         own["inertia"] = _inertia(bench, folder)
         spark_peers.mllib_kmeans(bench, table("clustered", bench.size(400_000), 0.125), 8)
         bench.note(job, "MLlib KMeans", measure(partial(spark_peers.mllib_kmeans, bench, folder, 8)))
@@ -142,14 +114,6 @@ def extremes(bench: Bench) -> None:
         for neighbors in ("auto", "exact"):
             job = f"{name}, {bench.size(rows):,} isotropic rows"
             bench.note(job, f"neighbors={neighbors}", ours(bench, name, folder, neighbors=neighbors))
-
-
-def scaling(bench: Bench) -> None:
-    for name, minority in (("SMOTE", 0.125), ("SBC", 0.05)):
-        if not bench.wants(name, 10_000_000):
-            continue
-        for rows in (bench.size(1_000_000), bench.size(10_000_000)):
-            bench.note(f"{name}, scaling", f"{rows:,} rows", ours(bench, name, table("clustered", rows, minority)))
 
 
 def growth(bench: Bench) -> None:
