@@ -1,4 +1,4 @@
-"""The samplers beyond the classic ones: beside the floor, beside imbalanced-learn, and as the table grows."""
+"""The samplers that no other part times: beside the floor, beside imbalanced-learn, and as the table grows."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,16 +13,11 @@ _JOBS: dict[str, dict[str, Any]] = {
     "KMeansSMOTE": {"n_clusters": 64},
     "SVMSMOTE": {},
     "SMOTEN": {},
-    "SMOTEIPF": {},
     "RandomOverSampler": {"shrinkage": 1},
     "RandomUnderSampler": {"replacement": True},
     "NearMiss 1": {"version": 1},
     "NearMiss 2": {"version": 2},
     "NearMiss 3": {"version": 3},
-    "ClusterCentroids": {},
-    "InstanceHardnessThreshold": {},
-    "RepeatedEditedNearestNeighbours": {},
-    "AllKNN": {},
     "CondensedNearestNeighbour": {},
     "IterativePartitioningFilter": {},
 }
@@ -39,7 +34,7 @@ def catalogue(bench: Bench) -> None:
             if rows == 1_000_000:
                 own["floor"] = measure(partial(spark_peers.floor, bench, folder, own["rows_out"]), 1)["seconds"]
                 own["over_floor"] = round(own["seconds"] / own["floor"], 1)
-            if rows == 200_000 and "IPF" not in name and "Filter" not in name:
+            if rows == 200_000 and "Filter" not in name:
                 cap = bench.patience and round(bench.patience * own["seconds"], 2)
                 peer = on_one_machine(name, "plain", folder, cap, arguments)
                 own |= {"imbalanced_learn": peer["seconds"], "unfinished": peer.get("unfinished", False)}

@@ -3,10 +3,10 @@
 The functions that another process runs import the library themselves, since that may have an earlier commit's.
 """
 
-import contextlib
-import io
+import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks import spark_peers
 from benchmarks.harness import DATA, OUTPUT, Bench, Row, on_one_machine, table
-from benchmarks.turns import Job, Setup, Sparks, in_turns
+from benchmarks.turns import Job, Setup, Sparks, checked_out, in_turns
 
 OURS, USUAL = "spark_resample", Setup()
 SLOW_TAIL = (
@@ -33,9 +33,17 @@ def resample(bench: Bench, name: str, arguments: Row, folder: Path) -> Row:
     return bench.resample(getattr(import_module("spark_resample"), name)(**arguments), folder)
 
 
-def command(bench: Bench, *words: object) -> None:
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        import_module("spark_resample.cli.main").main(list(map(str, words)))
+def _demo_command(setup: Setup) -> Row:
+    """The seconds from the line that says that it reads, when Spark has started, to the report."""
+    shutil.rmtree(OUTPUT, ignore_errors=True)
+    words = "-um", "spark_resample", "smote", DATA / "demo.csv", OUTPUT, "--label-col", "diagnosis"
+    source = checked_out(setup.commit) if setup.commit else None
+    with subprocess.Popen(
+        [sys.executable, *words], cwd=source, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as job:
+        lines = [(time.perf_counter(), line) for line in job.stdout or ()]
+    assert job.returncode == 0, lines
+    return {"seconds": round(lines[-1][0] - next(moment for moment, line in lines if b"] Reading" in line), 2)}
 
 
 def _variants(bench: Bench, *others: str) -> dict[str, Setup]:
@@ -105,12 +113,7 @@ def demo(bench: Bench) -> None:
     subprocess.run(
         [sys.executable, Path(__file__).parent.parent / "examples/demo_data.py", DATA / "demo.csv"], check=True
     )
-
-    def first_run(setup: Setup) -> Row:
-        with Sparks(bench) as sparks:
-            return sparks.job(setup, command, "smote", DATA / "demo.csv", OUTPUT, "--label-col", "diagnosis")()
-
-    jobs = {who: partial(first_run, setup) for who, setup in _variants(bench, "earlier").items()}
+    jobs = {who: partial(_demo_command, setup) for who, setup in _variants(bench, "earlier").items()}
     _relative(in_turns(bench, "The command on the demo's CSV file", jobs), OURS)
 
 
@@ -120,3 +123,13 @@ def scaling(bench: Bench) -> None:
         jobs = {title: _warm(sparks, USUAL, name, _WITH_ID, folder, small) for title, name, folder, small in sizes}
         if jobs:
             _relative(in_turns(bench, "Scaling", jobs), next(iter(jobs)))
+
+
+def text(bench: Bench) -> None:
+    """Sparse vectors, beside imbalanced-learn on a CSR matrix; also on the NumPy kernel."""
+    folder, small = (table("documents", bench.size(rows), 0.1) for rows in (200_000, 50_000))
+    with Sparks(bench) as sparks:
+        setups = _variants(bench, "numpy")
+        jobs = {who: _warm(sparks, setup, "SMOTE", _WITH_ID, folder, small) for who, setup in setups.items()}
+        jobs["imbalanced-learn"] = partial(on_one_machine, "SMOTE", "csr", folder)
+        _relative(in_turns(bench, f"SMOTE, {bench.size(200_000):,} documents", jobs), OURS)

@@ -1,9 +1,11 @@
 """What Spark itself offers: a plain copy, MLlib's LSH join and MLlib's K-means."""
 
 import threading
+from functools import cache
 from pathlib import Path
 
 from py4j.protocol import Py4JError
+from pyarrow.dataset import dataset, field
 from pyspark.ml.clustering import KMeans
 from pyspark.ml.feature import BucketedRandomProjectionLSH, VectorAssembler
 from pyspark.sql import DataFrame
@@ -15,7 +17,7 @@ from benchmarks.workloads import FEATURES
 def floor(bench: Bench, folder: Path, rows_out: int) -> Row:
     """Read the table, and write it back with as many random rows as a sampler adds."""
     df = bench.read(folder)
-    if (new := rows_out - df.count()) > 0:
+    if (new := rows_out - dataset(folder).count_rows()) > 0:
         random = bench.spark.range(0, new, 1, bench.cores)
         texts = {"customer": "concat('customer-', hash(id) & 1073741823)", "city": "concat('city-', id % 500)"}
         values = {"id": "id", "label": "1", **texts}
@@ -25,7 +27,12 @@ def floor(bench: Bench, folder: Path, rows_out: int) -> Row:
 
 
 def balancing_floor(bench: Bench, folder: Path) -> Row:
-    return floor(bench, folder, 2 * bench.read(folder).where("label = 0").count())
+    return floor(bench, folder, 2 * _majority_rows(folder))
+
+
+@cache
+def _majority_rows(folder: Path) -> int:
+    return dataset(folder).count_rows(field("label") == 0)
 
 
 def sample_by(bench: Bench, folder: Path) -> None:
@@ -35,12 +42,6 @@ def sample_by(bench: Bench, folder: Path) -> None:
     df.sampleBy("label", {label: min(counts.values()) / rows for label, rows in counts.items()}, 0).write.parquet(
         str(OUTPUT)
     )
-
-
-def repeating_floor(bench: Bench, folder: Path, rows_out: int) -> None:
-    """Where new rows can't be made up in SQL, old ones are written again."""
-    df = bench.read(folder)
-    df.union(df.where(f"id < {rows_out - df.count()}")).write.parquet(str(OUTPUT))
 
 
 def copy(bench: Bench, folder: Path) -> None:

@@ -7,13 +7,12 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 from sklearn.metrics import pairwise_distances_argmin_min
 
 import spark_resample as sr
 from benchmarks import spark_peers
 from benchmarks.billion import predict
-from benchmarks.harness import OUTPUT, Bench, Row, measure, on_one_machine, table, timed
+from benchmarks.harness import Bench, Row, measure, on_one_machine, table, timed
 from benchmarks.traffic import counted
 from benchmarks.turns import in_turns
 from benchmarks.workloads import FEATURES
@@ -133,19 +132,6 @@ def growth(bench: Bench) -> None:
     # Last, because its samples would count as the driver's memory.
     if bench.wants("BorderlineSMOTE", 40_000_000):
         bench.note(job, "model", predict(bench.size(40_000_000), 0.05, bench.cores, bench.size(4_000_000)))
-
-
-def text(bench: Bench) -> None:
-    """Sparse vectors. The floor copies as many rows, though a new row has about twice the nonzeros of an old one."""
-    folder, job = table("documents", bench.size(200_000), 0.1), f"SMOTE, {bench.size(200_000):,} documents"
-    ours = partial(bench.resample, sr.SMOTE(id_col="id"))
-    ours(table("documents", bench.size(50_000), 0.1))
-    for _ in range(3):  # the two are close, so they take turns
-        own = bench.note(job, OURS, measure(partial(ours, folder), repeats=1))
-        own["sparse_rows_out"] = int((pq.read_table(OUTPUT, columns=["features.type"]).column(0).to_numpy() == 0).sum())
-        bench.note(job, "imbalanced-learn", on_one_machine("SMOTE", "csr", folder))
-    bench.note(job, "floor", measure(partial(spark_peers.repeating_floor, bench, folder, own["rows_out"])))
-    bench.note(job, "copy", measure(partial(spark_peers.copy, bench, folder)))
 
 
 def memory(bench: Bench) -> None:

@@ -26,6 +26,9 @@ def in_turns(bench: Bench, title: str, jobs: Mapping[str, Job]) -> dict[str, Row
     turns = [{name: job() for name, job in jobs.items()} for _ in range(bench.turns)]
     medians = {}
     for name in jobs:
+        if any(turn[name].get("unfinished") for turn in turns):
+            bench.note(title, name, {"unfinished": True})
+            continue
         runs = sorted((turn[name] for turn in turns), key=lambda run: run["seconds"])
         times = [run["seconds"] for run in runs]
         spread = {"seconds": round(statistics.median(times), 2), "range": [times[0], times[-1]]}
@@ -53,7 +56,7 @@ class Sparks:
     def job(self, setup: Setup, work: Callable[..., Row | None], *arguments: Any) -> Job:
         """`work` gets that process's `Bench`, and the arguments."""
         if setup not in self._processes:
-            source = _checked_out(setup.commit) if setup.commit else None
+            source = checked_out(setup.commit) if setup.commit else None
             self._processes[setup] = ProcessPoolExecutor(1, get_context("spawn"), _prepare, (setup, source))
         bench = replace(self._bench, cores=setup.cores or self._bench.cores, kernel=setup.kernel)
         return lambda: self._processes[setup].submit(_run, bench, work, arguments).result()
@@ -67,7 +70,7 @@ class Sparks:
 
 
 @cache
-def _checked_out(commit: str) -> Path:
+def checked_out(commit: str) -> Path:
     archive = subprocess.run(["git", "archive", commit, "spark_resample"], check=True, stdout=subprocess.PIPE).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder := DATA / "sources" / files.pax_headers["comment"])

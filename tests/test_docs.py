@@ -111,9 +111,10 @@ def test_the_page_for_imbalanced_learns_users_has_all_its_names_and_arguments():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_job_files_and_links(page, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
-    commands = re.findall(
-        r"(?:^spark-resample|jobs/resample.py) (.*)", "".join(blocks(page, "sh")).replace("\\\n", ""), re.MULTILINE
-    )
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "")
+    for shipped in re.findall(r"--files (\S+)", lines):  # spark-submit puts it into the job's working folder
+        lines = lines.replace(f" run {(ROOT / shipped).name}", f" run {shipped}")
+    commands = re.findall(r"(?:^spark-resample|jobs/resample.py) (.*)", lines, re.MULTILINE)
     for text in blocks(page, "yaml"):
         (tmp_path / "job.yaml").write_text(text)
         assert Job.parse(parse_flags(["run", str(tmp_path / "job.yaml")])[1]).steps

@@ -11,7 +11,7 @@ from spark_resample._engine.transport.point_set import PointSet
 from spark_resample._engine.transport.streams import Stream
 from spark_resample._kernels.distance.metric import Metric
 from spark_resample._kernels.hashing.router import Router
-from spark_resample._kernels.rows.arrays import Array, Ints, Mask, slices, weighted_slices
+from spark_resample._kernels.rows.arrays import Array, Ints, Mask, distinct, slices, weighted_slices
 from spark_resample._kernels.rows.batch import HEADER_BYTES, Arrays, Batch
 from spark_resample._kernels.search.neighborhoods import Edges, Neighborhoods, Pool, contenders, merge_edges
 from spark_resample._kernels.search.sharding import Load, ShardPlan
@@ -132,7 +132,7 @@ class Searcher:
         yield Parcel.sorting(targets[forwarded], QUERIES, queries.point[forwarded])
         yield Parcel.sorting(targets, EDGES, Edges(hoods.queries.key, hoods.keys, hoods.distance))
         offered = self.offered(hoods.pool)
-        wanted = np.unique((targets[:, None] << 32 | hoods.index)[hoods.found])
+        wanted = distinct((targets[:, None] << 32 | hoods.index)[hoods.found])
         target, member = wanted >> 32, wanted & 0xFFFFFFFF
         for part in weighted_slices(offered.row_bytes[member], self.chunk_bytes):
             yield Parcel(target[part], POOL, offered[member[part]])

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from spark_resample._engine.platform.copies import Copy
 from spark_resample._engine.schema.expressions import INPUT_CHANGED
 from spark_resample._engine.transport.point_set import PointSet
+from spark_resample._kernels.distance.metric import Space
 from spark_resample._kernels.hashing.router import Router
 from spark_resample._kernels.rows.arrays import Array, Floats
 from spark_resample._kernels.rows.batch import HEADER_BYTES, Batch, in_chunks
@@ -35,7 +37,7 @@ def answer_bytes(queries: PointSet, pool: PointSet, k: int, with_features: bool)
 
 def sweep(pool: PointSet, k: int, questions: Sequence[Question]) -> list[Neighborhoods]:
     """The held part of the pool is searched first. Its k-th nearest row bounds what a task need send back."""
-    run = pool.run
+    run, metric = pool.run, questions[0].router.metric
     held = pool.holding(pool.held) if pool.parts else pool
     begun = [search_held(q.queries, held, k, q.router, q.effort * len(held) / len(pool)) for q in questions]
     if not pool.parts:
@@ -55,8 +57,8 @@ def sweep(pool: PointSet, k: int, questions: Sequence[Question]) -> list[Neighbo
         found = None
         foresee(work_of_a_task)
         for chunk in map(Batch.in_key_order, in_chunks(chunks, chunk_bytes)):
-            earlier = found.lists if found else [None] * len(sweepers)
-            lists = [sweeper.extend(so_far, chunk) for sweeper, so_far in zip(sweepers, earlier, strict=True)]
+            earlier, space = found.lists if found else [None] * len(sweepers), metric.space(chunk)
+            lists = [sweeper.extend(so_far, chunk, space) for sweeper, so_far in zip(sweepers, earlier, strict=True)]
             found = _Found(len(chunk) + (found.rows if found else 0), lists)
         yield from [found] if found else []
 
@@ -85,12 +87,17 @@ class _Sweeper:
     k: int
     with_features: bool
 
-    def extend(self, earlier: Shortlists | None, chunk: Batch) -> Shortlists:
-        metric, (cells, bound) = self.router.metric, self.aims.value
-        pool = Pool.of(metric, chunk, self.router.pool_cells(chunk), self.k)
+    @cached_property
+    def _asking(self) -> Space:
+        return self.router.metric.space(self.queries.value)
+
+    def extend(self, earlier: Shortlists | None, chunk: Batch, space: Space) -> Shortlists:
+        """The chunk is in key order, and the space is its own."""
+        cells, bound = self.aims.value
+        pool = Pool.in_space(self.router.metric, chunk, space, self.router.pool_cells(chunk), self.k)
         bound = bound if earlier is None else np.minimum(bound, earlier.bound)
         rows = pool.points if self.with_features else pool.points.without_features()
-        found = Shortlists.of(rows, *pool.candidates(metric.space(self.queries.value), cells, bound))
+        found = Shortlists.of(rows, *pool.candidates(self._asking, cells, bound))
         return found if earlier is None else earlier + found
 
     def trimmed(self, lists: Shortlists) -> Shortlists:

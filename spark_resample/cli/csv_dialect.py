@@ -6,7 +6,7 @@ The header is the first line that names the label, which settles the separator a
 
 import csv
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
 from spark_resample._engine.platform.barriers import disguised
+from spark_resample._engine.schema.quoting import sql_text
 from spark_resample.cli.plain_files import FILE_FILTERS, PlainFiles
 from spark_resample.errors import ResampleError, closest
 
@@ -89,7 +90,7 @@ def read_cells(files: PlainFiles, label: str) -> tuple[DataFrame, list[str], str
     cells = _without_headings(cells, dialect, quote)
     _refuse_damage(cells, dialect, label, is_recoded)
     # Lines that end in a separator seem to have one more column.
-    while not dialect.header[-1].strip() and cells.where(_bare(F.col(aliases[-1]), quote) != "").isEmpty():
+    while not dialect.header[-1].strip() and cells.where(~_is_blank(aliases[-1:], quote)).isEmpty():
         dialect, aliases = replace(dialect, header=dialect.header[:-1]), aliases[:-1]
     folders = _new_columns(cells, dialect, folders)
     chosen = (f"{disguised(alias, 'hash(c0) = 0')} c{at}" for at, alias in enumerate([*aliases, *folders]))
@@ -108,35 +109,48 @@ def _new_columns(cells: DataFrame, dialect: Dialect, folders: Mapping[str, str])
     return {alias: name for alias, name in folders.items() if name.lower() not in alias_of}
 
 
-def _bare(cell: Column, quote: str) -> Column:
-    return F.btrim(F.coalesce(cell, F.lit("")), F.lit(_PADDING + quote))
+def _bare(cell: str, quote: str) -> str:
+    return f"btrim(coalesce({cell}, ''), {sql_text(_PADDING + quote)})"
 
 
-def _joined(dialect: Dialect, quote: str) -> tuple[Column, Callable[[list[str]], str]]:
-    """A row as one text, and the same for a record. No line holds `_CELL_END`, so different rows never get the same."""
+def _is_blank(aliases: Sequence[str], quote: str) -> Column:
+    return F.expr(_bare(f"concat_ws('', {', '.join(aliases)})", quote)) == ""
+
+
+def _joined(dialect: Dialect, quote: str) -> Column:
+    """A row's bare cells as one text. No line holds `_CELL_END`, so different rows never get the same."""
+    # An expression for each cell would take Spark longer to compile than to read a small file.
+    padding = "[" + "".join(rf"\x{{{ord(sign):x}}}" for sign in _PADDING + quote) + "]+"
+    cells = F.array_join(F.expr(f"array({', '.join(dialect.aliases)})"), _CELL_END, "")
+    return F.regexp_replace(cells, f"(?<![^{_CELL_END}]){padding}|{padding}(?![^{_CELL_END}])", "")
+
+
+def _text_of(record: list[str], dialect: Dialect, quote: str) -> str:
+    """As `_joined`, for a record."""
     width = len(dialect.header)
+    return _CELL_END.join(cell.strip(_PADDING + quote) for cell in [*record, *[""] * width][:width])
 
-    def text_of(record: list[str]) -> str:
-        return _CELL_END.join(cell.strip(_PADDING + quote) for cell in [*record, *[""] * width][:width])
 
-    return F.concat_ws(_CELL_END, *(_bare(F.col(alias), quote) for alias in dialect.aliases)), text_of
+def _reads_as(texts: Sequence[str], dialect: Dialect, quote: str, fold: Callable[[Column], Column]) -> Column:
+    """Whether `_joined` is one of these, after `fold`. The first cell rules out nearly every row at once."""
+    first = fold(F.expr(_bare(dialect.aliases[0], quote)))
+    starts_so = first.isin([fold(F.lit(text.partition(_CELL_END)[0])) for text in texts])
+    return starts_so & fold(_joined(dialect, quote)).isin([fold(F.lit(text)) for text in texts])
 
 
 def _is_header(dialect: Dialect, quote: str) -> Column:
-    joined, text_of = _joined(dialect, quote)
-    return F.lower(joined) == F.lower(F.lit(text_of(dialect.header)))
+    return _reads_as([_text_of(dialect.header, dialect, quote)], dialect, quote, F.lower)
 
 
 def _refuse_other_headers(cells: DataFrame, dialect: Dialect, quote: str) -> None:
-    joined, text_of = _joined(dialect, quote)
-    rows = cells.where(joined != text_of([])).select(
+    rows = cells.where(~_is_blank(dialect.aliases, quote)).select(
         F.input_file_name().alias("file"),
         (_is_header(dialect, quote) & F.col("ragged").isNull()).alias("is_header"),
-        F.coalesce("ragged", joined).cast("binary").alias("text"),
+        F.coalesce("ragged", F.array_join(F.array(*dialect.aliases), _CELL_END, "")).cast("binary").alias("text"),
     )
     odd = rows.groupBy("file").agg(F.max("is_header").alias("has_header"), F.first("text")).where("NOT has_header")
     for file, _, text in odd.head(1):
-        start, header = text.decode(errors="replace"), _CELL_END.join(dialect.header)
+        start, header = text.decode(errors="replace").strip(_PADDING), _CELL_END.join(dialect.header)
         start, header = (line.replace(_CELL_END, dialect.separator)[:200] for line in (start, header))
         raise ResampleError(
             f"The CSV files have different headers: {unquote(file)} has {start!r}, and not {header!r}. Give each "
@@ -146,21 +160,23 @@ def _refuse_other_headers(cells: DataFrame, dialect: Dialect, quote: str) -> Non
 
 def _without_headings(cells: DataFrame, dialect: Dialect, quote: str) -> DataFrame:
     """Spark can't skip lines, so the header and what is above it are known by their cells, in every file."""
-    width, (joined, text_of) = len(dialect.header), _joined(dialect, quote)
-    cells = cells.where((joined != text_of([])) & ~_is_header(dialect, quote))
+    width, joined = len(dialect.header), _joined(dialect, quote)
+    cells = cells.where(~_is_blank(dialect.aliases, quote) & ~_is_header(dialect, quote))
+    titles = [(len(record), _text_of(record, dialect, quote)) for record in dialect.above]
     # A title with another number of fields can't be a row. One with the header's can, if it comes again.
-    short = [text_of(record) for record in dialect.above if len(record) != width]
-    full = [text for record in dialect.above if len(record) == width and (text := text_of(record)) != text_of([])]
+    short = [text for fields, text in titles if fields != width]
+    full = [text for fields, text in titles if fields == width and text.strip(_CELL_END)]
     if full:
-        found = cells.where(joined.isin(full)).groupBy(F.input_file_name(), joined).count()
-        for _, text, count in found.orderBy(F.desc("count")).head(len(full)):
+        is_title = _reads_as(full, dialect, quote, lambda text: text)
+        found = cells.where(is_title).select(F.input_file_name().alias("file"), joined.alias("text"))
+        for _, text, count in found.groupBy("file", "text").count().orderBy(F.desc("count")).head(len(full)):
             if count > full.count(text):
                 raise ResampleError(
                     f"A CSV row reads the same as the line {text.replace(_CELL_END, dialect.separator)[:200]!r} "
                     "above the header, so they can't be told apart. Remove that line."
                 )
-    is_title = joined.isin(full) | (joined.isin(short) & F.col("ragged").isNotNull())
-    return cells.where(~is_title) if short or full else cells
+        cells = cells.where(~is_title)
+    return cells.where(F.col("ragged").isNull() | ~joined.isin(short)) if short else cells
 
 
 def _find_dialect(lines: list[str], label: str, options: Mapping[str, str], is_label_a_folder: bool) -> Dialect:
@@ -196,20 +212,20 @@ def _refuse_damage(cells: DataFrame, dialect: Dialect, label: str, is_recoded: b
     undecoded = F.lit(False) if is_recoded else joined.contains("\ufffd")
     # The header of another file that was joined to this one. Most of its names are the same.
     tidy = F.expr(f"transform(array({', '.join(aliases)}), cell -> lower(trim(cell)))")
-    named = F.array(*(F.lit(name.strip().lower()) for name in dialect.header if name.strip()))
+    named = F.expr(f"array({', '.join(sql_text(name.strip().lower()) for name in dialect.header if name.strip())})")
     has_most_names = 2 * F.size(F.array_intersect(named, tidy)) > F.size(named)
     is_header = F.when(F.lower(joined).contains(label.lower()), has_most_names)
     has_nul = F.lit(False) if is_recoded else joined.contains("\x00")
     faults = {"undecoded": undecoded, "is_header": is_header, "has_nul": has_nul}
     # As bytes, because the Connect client fails on text that isn't UTF-8.
-    texts = (F.col(alias).cast("binary") for alias in (*aliases, "ragged"))
-    damaged = cells.select(*(fault.alias(name) for name, fault in faults.items()), *texts)
-    row = damaged.where(F.expr("undecoded OR is_header OR ragged IS NOT NULL OR has_nul")).head()
+    texts = F.expr(f"CAST(array({', '.join(aliases)}, ragged) AS array<binary>) texts")
+    damaged = cells.select(*(fault.alias(name) for name, fault in faults.items()), "ragged", texts)
+    row = damaged.where(F.expr("undecoded OR is_header OR ragged IS NOT NULL OR has_nul")).drop("ragged").head()
     if row is None:
         return
     if row.undecoded:
         raise ResampleError(_NOT_UTF8)
-    *values, ragged = ((value or b"").decode(errors="replace") for value in row[len(faults) :])
+    *values, ragged = ((value or b"").decode(errors="replace") for value in row.texts)
     if row.has_nul:
         name, value = next(pair for pair in zip(dialect.names, values, strict=True) if "\x00" in pair[1])
         raise ResampleError(f"The CSV column {name!r} has a NUL character in the cell {value[:200]!r}. Remove it.")

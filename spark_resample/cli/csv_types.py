@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from spark_resample._engine.schema.quoting import sql_text
 from spark_resample._kernels import limits
 from spark_resample.errors import ResampleError
 
@@ -31,6 +32,9 @@ _TIMES = {
     "timestamp_ntz": _DATE + _CLOCK,
     "timestamp_ltz": _DATE + _CLOCK + r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)",
 }
+# Spark wants dashes in a date, and seconds before a zone.
+_TO_ISO = {r"^(\d{4})[/.](\d+)[/.]": "$1-$2-", r"([T ]\d\d?:\d\d)(?= ?[ZU+-])": "$1:00"}
+_SPACES = " \t\r\u00a0"
 _YEAR_LAST = re.compile(r"\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d(\d\d)?\b|[A-Za-z]{3,9} \d\d?,? \d{4}")
 # A cell is of the first kind that it matches.
 _KINDS = {
@@ -84,24 +88,25 @@ def parse_numbers(
     positions = sorted((wanted | roles.named_features) - times.keys())
     numeric = [p for p in positions if _is_numeric(names[p], seen[p], p, roles)]
     decimal = decimal or _decimal_mark({names[p]: seen[p] for p in numeric}, separator)
-    typed = {p: _parse(_present(F.col(f"c{p}"), missing), names[p], seen[p], decimal) for p in numeric}
-    typed |= {p: typed[p].cast("double") for p in roles.reals & typed.keys()} | times
+    typed = {p: _parse(_present(f"c{p}", missing), names[p], seen[p], decimal) for p in numeric}
+    typed |= {p: f"double({typed[p]})" for p in roles.reals & typed.keys()} | times
     for position in roles.named_features - typed.keys():
-        typed[position] = _present(F.col(f"c{position}"), missing).cast("boolean")
+        typed[position] = f"boolean({_present(f'c{position}', missing)})"
     if roles.label not in typed:
-        typed[roles.label] = _present(F.col(f"c{roles.label}"), missing)
-        _refuse_spellings(cells.select(typed[roles.label]), names[roles.label])
-    return cells.select(*(typed.get(p, F.col(f"c{p}")) for p in range(len(names)))).toDF(*names), decimal
+        typed[roles.label] = _present(f"c{roles.label}", missing)
+        _refuse_spellings(cells.selectExpr(typed[roles.label]), names[roles.label])
+    return cells.selectExpr(*(f"{typed.get(p, f'c{p}')} c{p}" for p in range(len(names)))).toDF(*names), decimal
 
 
-def _present(cell: Column, missing: list[str]) -> Column:
-    text = F.btrim(cell, F.lit(" \t\r\u00a0"))
-    return F.when(~F.lower(text).isin(["", *(mark.lower() for mark in missing)]), text)
+def _present(cell: str, missing: list[str]) -> str:
+    """SQL, like all that is said of each column: a Column costs several calls to the JVM for each operator."""
+    text, marks = f"btrim({cell}, '{_SPACES}')", ", ".join(sql_text(mark.lower()) for mark in ("", *missing))
+    return f"if(lower({text}) IN ({marks}), NULL, {text})"
 
 
 def _survey(cells: DataFrame, positions: list[int], missing: list[str]) -> dict[int, Seen]:
     listed = cells.selectExpr(f"posexplode(array({', '.join(f'c{p}' for p in positions)})) AS (at, cell)")
-    listed = listed.select("at", _present(F.col("cell"), missing).alias("cell")).where("cell IS NOT NULL")
+    listed = listed.selectExpr("at", f"{_present('cell', missing)} cell").where("cell IS NOT NULL")
     kind = F.coalesce(
         *(F.when(F.col("cell").rlike(f"^({pattern})$"), name) for name, pattern in _KINDS.items()),
         F.lit("text"),
@@ -114,19 +119,17 @@ def _survey(cells: DataFrame, positions: list[int], missing: list[str]) -> dict[
     return seen
 
 
-def _parse_times(
-    cells: DataFrame, names: Sequence[str], seen: dict[int, Seen], missing: list[str]
-) -> dict[int, Column]:
+def _parse_times(cells: DataFrame, names: Sequence[str], seen: dict[int, Seen], missing: list[str]) -> dict[int, str]:
     """Those of these columns that hold dates or timestamps."""
     parsed = {}
     for position, kinds in seen.items():
         if "text" not in kinds or not re.match(_DATE, kinds["text"][1]):
             continue
-        cell = _present(F.col(f"c{position}"), missing)
-        iso = F.regexp_replace(cell, r"^(\d{4})[/.](\d+)[/.]", "$1-$2-")
-        iso = F.regexp_replace(iso, r"([T ]\d\d?:\d\d)(?= ?[ZU+-])", "$1:00")  # Spark wants seconds before a zone
+        cell = F.expr(iso := _present(f"c{position}", missing))
+        for pattern, replacement in _TO_ISO.items():
+            iso = f"regexp_replace({iso}, {sql_text(pattern)}, '{replacement}')"
         spelling = F.coalesce(*(F.when(cell.rlike(f"^{form}$"), kind) for kind, form in _TIMES.items()))
-        spelt = cells.where(cell.isNotNull()).select(iso.alias("iso"), spelling.alias("kind"))
+        spelt = cells.where(cell.isNotNull()).select(F.expr(iso).alias("iso"), spelling.alias("kind"))
         by_kind = spelt.groupBy(F.expr("nvl2(try_cast(iso AS timestamp_ntz), kind, NULL)"))
         examples: dict[str | None, str] = dict(by_kind.agg(F.min(F.substring("iso", 1, 60))).collect())
         if None in examples or ("timestamp_ltz" in examples and len(examples) > 1):
@@ -135,7 +138,7 @@ def _parse_times(
                 f"Column {names[position]!r} holds dates or times, but {problem}. Write them all like 2024-12-31 or "
                 "2024-12-31 23:59:00, or list a word for none in --na-values."
             )
-        parsed[position] = iso.cast(next(kind for kind in reversed(_TIMES) if kind in examples))
+        parsed[position] = f"CAST({iso} AS {next(kind for kind in reversed(_TIMES) if kind in examples)})"
     return parsed
 
 
@@ -189,16 +192,16 @@ def _decimal_mark(columns: dict[str, Seen], separator: str) -> str:
     return "."
 
 
-def _parse(text: Column, name: str, seen: Seen, decimal: str) -> Column:
+def _parse(text: str, name: str, seen: Seen, decimal: str) -> str:
     if foreign := seen.get("comma" if decimal == "." else "dot"):
         raise ResampleError(
             f"Column {name!r} holds {foreign[1]!r}, but the decimal mark is {decimal!r}. Use one mark in all "
             "the features, and give it with --decimal if need be."
         )
     if seen.keys() <= {"integer"}:
-        return text.cast("long")
-    plain = F.translate(text, (".," if decimal == "." else ",.") + " \u00a0\u202f'", ".")
-    return plain.cast("double")
+        return f"bigint({text})"
+    marks = (".," if decimal == "." else ",.") + " \u00a0\u202f'"
+    return f"double(translate({text}, {sql_text(marks)}, '.'))"
 
 
 def _refuse_spellings(labels: DataFrame, name: str) -> None:

@@ -5,8 +5,10 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,15 @@ from spark_resample.errors import ResampleError
 
 # Set by spark-submit, by Spark Connect's launchers, and on Databricks.
 _PLATFORM_VARIABLES = ("PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION")
+_TINY_BYTES = 500_000
+# A job on such a file ends before any compiler or second plan has repaid its work.
+_TINY_SETTINGS = {
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.shuffle.partitions": "2",
+}
 _CATALOG = "spark.sql.catalogImplementation"
 _DELTA_SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -45,8 +56,30 @@ def spark_session(settings: Settings, scratch: Iterable[str]) -> Iterator[SparkS
         else:
             spark = _start(settings, uses_catalog)
             stack.callback(spark.stop)
+            if _is_tiny(settings):
+                threading.Thread(target=_start_a_worker, args=(spark,), daemon=True).start()
         with interruptible(spark):
             yield spark
+
+
+def _is_tiny(settings: Settings) -> bool:
+    is_local = not settings.master or settings.master.startswith("local")
+    if is_local and settings.mode != "append":  # an append may read a large output
+        with suppress(OSError, ValueError):  # the input may be anything that Spark can read
+            file = Path(settings.input)
+            return file.suffix.lower() == ".csv" and file.is_file() and file.stat().st_size < _TINY_BYTES
+    return False
+
+
+def _start_a_worker(spark: SparkSession) -> None:
+    """Its imports take seconds, which can pass while the input is read."""
+
+    def load(batches: Iterable[Any]) -> Iterator[Any]:
+        import_module("spark_resample._engine.output.synthesis")
+        yield from batches
+
+    with suppress(Exception):  # the job itself will meet any fault, and report it
+        spark.range(0, 1, 1, 1).mapInArrow(load, "id long").collect()
 
 
 def _session(conf: Mapping[str, str], prefers_hive: bool) -> SparkSession:
@@ -66,6 +99,7 @@ def _start(settings: Settings, uses_catalog: bool) -> SparkSession:
     chosen = {
         "spark.app.name": "spark-resample",
         "spark.driver.memory": f"{_heap_megabytes()}m",
+        "spark.sql.icu.caseMappings.enabled": "false",  # else Spark 4's first lower() spends seconds on its tables
         "spark.ui.showConsoleProgress": "false",
     }
     if settings.master:
@@ -73,6 +107,8 @@ def _start(settings: Settings, uses_catalog: bool) -> SparkSession:
     if not settings.master or settings.master.startswith("local"):
         os.environ["PYSPARK_PYTHON"] = sys.executable
         os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    if _is_tiny(settings):
+        chosen |= _TINY_SETTINGS
     for name, values in (("spark.jars.packages", settings.packages), ("spark.jars", settings.jars)):
         if values:
             chosen[name] = ",".join(values)

@@ -122,5 +122,14 @@ def _is_in_part(parts: int, salt: int, points: Batch, part: int) -> Mask:
 
 
 def _noisy(needs_all: bool, is_targeted: Callable[[Batch], Mask], models: Models, points: Batch, x: Floats) -> Batch:
-    wrong = sum((model.predict(x) != points.label for model in models.values()), np.zeros(len(points)))
-    return points.bare()[(wrong == len(models) if needs_all else 2 * wrong > len(models)) & is_targeted(points)]
+    needed = len(models) if needs_all else len(models) // 2 + 1
+    rows, label, wrong = np.arange(len(points)), points.label, np.zeros(len(points), dtype=np.int64)
+    for asked, model in enumerate(models.values(), 1):
+        wrong += model.predict(x) != label
+        # The other models aren't asked about a row that too many have got right.
+        if not (is_open := wrong + len(models) - asked >= needed).all():
+            rows, label, wrong, x = rows[is_open], label[is_open], wrong[is_open], x[is_open]
+        if not len(rows):
+            break
+    noisy = points.bare()[rows[wrong >= needed]]
+    return noisy[is_targeted(noisy)]

@@ -9,6 +9,7 @@ from spark_resample.base import Argument, Batch, Cleaner, Context, Mask, Neighbo
 from spark_resample.under_sampling._tomek_links import link_ends
 
 _SAMPLED_ROWS_PER_SEED = 100
+_FIRST_RIVALS = 256
 
 
 class OneSidedSelection(UsesNeighbors, Cleaner):
@@ -32,26 +33,33 @@ class OneSidedSelection(UsesNeighbors, Cleaner):
     )
 
     def resample(self, context: Context) -> None:
-        points, classes = context.points(), context.targets.classes
-        untouched = points.of_classes(points.sizes.keys() - classes)
-        kept = reduce(PointSet.union, (self._condensed(context, label) for label in classes), untouched)
+        points, classes = context.points().staged(), context.targets.classes
+        redundant = reduce(PointSet.union, (self._redundant(context, points, label) for label in classes))
+        kept = points.without(redundant)
         context.details["condensed"] = context.by_label(
-            (label, {"kept": kept.sizes[label], "redundant": points.sizes[label] - kept.sizes[label]})
-            for label in classes
+            (label, {"kept": kept.sizes[label], "redundant": redundant.sizes[label]}) for label in classes
         )
-        context.keep(kept.of_classes(classes).without(link_ends(context, kept).of_classes(classes)))
+        linked = link_ends(context, kept).of_classes(classes)
+        if 2 * len(redundant) < len(points.of_classes(classes)):  # the fewer keys go into the result's plan
+            context.remove(redundant.union(linked.map(Batch.bare)))
+        else:
+            context.keep(kept.of_classes(classes).without(linked))
 
-    def _condensed(self, context: Context, label: int) -> PointSet:
-        """The seeds of one class, and its rows that 1-NN misclassifies."""
-        points, is_targeted = context.points(), context.targets.covers
-        of_class, others = points.of_classes([label]), points.of_classes(points.sizes.keys() - {label})
+    def _redundant(self, context: Context, points: PointSet, label: int) -> PointSet:
+        """The rows of one class that are nearer to one of its seeds than to any row of another class."""
+        asking, others = points.of_classes([label]), points.of_classes(points.sizes.keys() - {label})
         with context.stage("choosing the seeds"):
-            seeds, is_seed = _choose(context, of_class, min(self.get(self.n_seeds_S), len(of_class)))
+            seeds, is_seed = _choose(context, asking, min(self.get(self.n_seeds_S), len(asking)))
+        is_targeted = context.targets.covers
 
-        def needed(hoods: Neighborhoods) -> Batch:
-            return hoods.queries[hoods.other_class[:, 0] | is_seed(hoods.queries) | ~is_targeted(hoods.queries)]
+        def near_a_seed(hoods: Neighborhoods) -> Batch:
+            return hoods.queries[~hoods.other_class[:, 0] & ~is_seed(hoods.queries) & is_targeted(hoods.queries)]
 
-        return context.nearest(of_class, others.union(seeds), 1, "the redundant rows").map(needed)
+        if len(seeds) <= _FIRST_RIVALS < len(others):  # nearly every row is nearer to one of even a few others
+            few = others.holding(others.sample.uniform[:_FIRST_RIVALS].in_key_order())
+            asking = context.nearest(asking, few.union(seeds), 1, "the rows near a seed", exact=True).map(near_a_seed)
+        found = context.nearest(asking, others.union(seeds), 1, "the redundant rows")
+        return found.map(lambda hoods: near_a_seed(hoods).bare())
 
 
 def _choose(context: Context, points: PointSet, count: int) -> tuple[PointSet, Callable[[Batch], Mask]]:

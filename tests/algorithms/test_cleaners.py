@@ -46,7 +46,9 @@ def test_ncl_spares_classes_below_its_threshold():
     assert outvoted > reference.ncl_kept(x, y)
 
 
-def test_oss_is_that_of_brute_force(real, monkeypatch):
+@pytest.mark.parametrize("first_rivals", [25, 10_000])
+def test_oss_is_that_of_brute_force(real, monkeypatch, first_rivals):
+    monkeypatch.setattr("spark_resample.under_sampling._one_sided_selection._FIRST_RIVALS", first_rivals)
     pools, search = [], NeighborSearch.nearest
     monkeypatch.setattr(
         NeighborSearch,
@@ -73,3 +75,11 @@ def test_a_cleaner_says_when_it_removed_nothing_or_a_whole_class():
     assert report.after == report.before and warned(report, "No row was removed")
     _, report = resample(EditedNearestNeighbours(id_col="id"), frame(np.arange(7), np.arange(7) % 2))
     assert report.after == {0: 0, 1: 3} and warned(report, "Every row of class 0")
+
+
+def test_oss_calibrates_its_second_search_when_nearly_every_row_is_redundant(given_limits):
+    given_limits(sample_rows=100)
+    _, report = resample(
+        OneSidedSelection(id_col="id", n_seeds_S=5, neighbors="lsh"), frame(*blobs([3600, 400], gap=30))
+    )
+    assert report.after == {0: 5, 1: 400}

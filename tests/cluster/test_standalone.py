@@ -14,8 +14,6 @@ from spark_resample import SMOTE, Chain, TomekLinks
 from tests.helpers import bag, blobs
 from tests.servers import HOST, JAVA_OPTIONS, SPARK_HOME, free_port, standalone_cluster, wait_until
 
-pytestmark = pytest.mark.cluster
-
 SETTINGS = {
     "spark.dynamicAllocation.enabled": "true",
     "spark.dynamicAllocation.shuffleTracking.enabled": "true",
@@ -42,6 +40,7 @@ def write_table(folder, counts):
         pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "label": y})[part::4].to_parquet(folder / f"part-{part}.parquet")
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_the_search_leaves_the_rows_of_a_calm_run(cluster, tmp_path):
     write_table(tmp_path / "in", [27_000, 3_000])
     job = Path(__file__).with_name("standalone_job.py"), tmp_path, ",".join(str(own.pid) for own in cluster.workers)
@@ -55,6 +54,7 @@ def test_a_worker_killed_in_the_search_leaves_the_rows_of_a_calm_run(cluster, tm
     assert calm.label.value_counts().tolist() == [27_000, 27_000] and disturbed.equals(calm)
 
 
+@pytest.mark.cluster
 def test_a_chain_on_connect_outlives_its_executors_if_it_is_staged(cluster, tmp_path, monkeypatch, given_limits):
     write_table(tmp_path / "in", [900, 100])
     port = free_port()

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
-from spark_resample._kernels.clustering.kmeans import Centres
+from spark_resample._kernels.clustering.kmeans import Centres, _leading
 from spark_resample._kernels.clustering.sums import Sums
 from spark_resample.under_sampling._sbc import capped_shares
 
@@ -80,3 +80,16 @@ def test_many_problems_are_each_solved_as_if_alone(seed):
         ours += distances.min(axis=1).sum()
         theirs += KMeans(len(centres), n_init=5, random_state=0).fit(x[rows]).inertia_
     assert ours < 1.2 * theirs
+
+
+@pytest.mark.parametrize("spread", [0, 1, 8])
+def test_the_leading_rows_include_the_winners_however_uneven_the_weights(spread):
+    rng = np.random.default_rng(spread)
+    problem, wanted = np.repeat([0, 2, 3], [3, 500, 2000]), np.array([5, 0, 1, 40])
+    weights = rng.lognormal(0, spread, len(problem))
+    race = weights / rng.exponential(size=len(problem))
+    leads = _leading(race, weights, problem, wanted)
+    for number, count in enumerate(wanted):
+        rows = np.flatnonzero(problem == number)
+        assert leads[rows[np.argsort(-race[rows])[:count]]].all()
+    assert spread == 8 or leads.sum() < 300

@@ -9,6 +9,7 @@ from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.schema.columns import Names
 from spark_resample._engine.schema.expressions import content_hash, draw_of
 from spark_resample._kernels.rows.draws import draw, partition_tags, salt_of
+from spark_resample.errors import ResampleError
 from tests.helpers import opened
 
 
@@ -60,3 +61,13 @@ def test_the_bitmap_grows_with_the_keys_and_misses_none(spark, given_limits, key
     rows = table.with_keys([0, 1])
     passed = dict(KeySet(table, table.points([1]))._sieve(rows).where("maybe").groupBy("cls").count().collect())
     assert passed[1] == keys and passed.get(0, 0) <= most * (30_000 - keys)
+
+
+@pytest.mark.parametrize("kind", ["bigint", "smallint"])
+def test_whole_ids_are_told_apart_across_words_and_signs(spark, as_if_large, kind):
+    as_if_large()
+    distinct = spark.range(-130, 130).selectExpr(f"{kind}(id) id", "int(id % 13 = 0) label")
+    assert RandomUnderSampler(id_col="id").fit_resample(distinct).count() == 40
+    repeated = distinct.union(distinct.where("id = -1"))
+    with pytest.raises(ResampleError, match="holds -1 in 2 rows"):
+        RandomUnderSampler(id_col="id").run(repeated)

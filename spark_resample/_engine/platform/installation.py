@@ -37,5 +37,7 @@ class _Check:
                     f"{worker} has {has}, and the driver has {version}. Install the driver's version on every "
                     "worker, or send it with --py-files."
                 )
+            # Now, so that none of the task's own objects is there yet.
+            import_module("spark_resample._engine.platform.overhead").lighten_next_task()
 
         return check, (spark_resample.__version__, _LIBRARIES)

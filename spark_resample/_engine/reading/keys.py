@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import IntegralType
 
 from spark_resample._engine.platform.barriers import with_opaque
 from spark_resample._engine.platform.run import Run
@@ -20,6 +21,8 @@ from spark_resample.errors import ResampleError
 
 _BYTES_PER_BROADCAST_KEY = 32
 _BYTES_PER_SORTED_KEY = 32
+_SUMS = "count(*) n", "sum(checksum) part", "sum(hash_checksum) hash_checksum"
+_TOTALS = "sum(n)", "sum(part)", "sum(hash_checksum)"
 _ID_REMEDY = "Give a unique key, or leave id_col out."
 
 
@@ -118,18 +121,32 @@ class Keys:
         if all(label in self.held_hashes for label in classes):
             return self._among(np.concatenate([self.held_hashes[label] for label in classes]))
         expected = self.census.of_classes(classes)
-        rows = rows.where(self.census.is_in(classes)).selectExpr(
-            "hash",
-            "checksum",
-            f"if({sql.is_one_of('cls', self.held_hashes)}, 0L, {sql.checksum('hash')}) hash_checksum",
-        )
+        hash_checksum = f"if({sql.is_one_of('cls', self.held_hashes)}, 0L, {sql.checksum('hash')}) hash_checksum"
+        rows = rows.where(self.census.is_in(classes)).selectExpr("*", hash_checksum)
         if expected.rows * _BYTES_PER_SORTED_KEY > self.run.copy_bytes:
-            return self._among_rows(rows, expected)
+            none = self._if_distinct(rows, self._whole_id, expected) if self._whole_id else None
+            return self._among_rows(rows, expected) if none is None else none
+        rows = rows.select("hash", "checksum", "hash_checksum")
         blocks = Stream.over(self.run, rows, self.census.tasks, 24, _hashes_and_checksums)
         hashes, checksums, hash_checksums = zip((np.empty(0, np.int64), 0, 0), *blocks.collect(), strict=True)
         if (sum(map(len, hashes)), sum(checksums)) != (expected.rows, expected.checksum):
             raise ResampleError(sql.INPUT_CHANGED)
         return replace(self._among(np.concatenate(hashes)), checksum=sum(hash_checksums))
+
+    @property
+    def _whole_id(self) -> str | None:
+        """The id's alias, if it is one whole number. No two of those have the same hash."""
+        parts = () if self.ids_may_be_null else self.columns.id_parts
+        return parts[0].alias if len(parts) == 1 and isinstance(parts[0].type, IntegralType) else None
+
+    def _if_distinct(self, rows: DataFrame, number: str, expected: RowCount) -> Duplicates | None:
+        """Each id is a bit in a word. Ids tend to be close together, so far fewer words than rows are shuffled."""
+        bits = f"bit_or(shiftleft(1L, int({number} & 63))) bits"
+        words = rows.groupBy(F.expr(f"shiftright(bigint({number}), 6)")).agg(*map(F.expr, (*_SUMS, bits)))
+        count, checksum, hash_checksum, distinct = words.selectExpr(*_TOTALS, "sum(bit_count(bits))").collect()[0]
+        if (count, checksum) != (expected.rows, expected.checksum):
+            raise ResampleError(sql.INPUT_CHANGED)
+        return Duplicates(checksum=hash_checksum) if distinct == count else None
 
     def _among(self, every_hash: Ints) -> Duplicates:
         hashes, crowded = shared(every_hash), shared(every_hash, self.run.limits.crowd_rows).tolist()
@@ -139,11 +156,9 @@ class Keys:
 
     def _among_rows(self, rows: DataFrame, expected: RowCount) -> Duplicates:
         """In one narrow shuffle, which also checks the census."""
-        by_hash = rows.groupBy("hash").agg(
-            F.expr("count(*) n"), F.expr("sum(checksum) part"), F.expr("sum(hash_checksum) hash_checksum")
-        )
+        by_hash = rows.groupBy("hash").agg(*map(F.expr, _SUMS))
         crowds = f"collect_list(if(n > {self.run.limits.crowd_rows}, hash, NULL))"
-        measures = "sum(n)", "sum(part)", "sum(hash_checksum)", "count_if(n > 1)", crowds
+        measures = *_TOTALS, "count_if(n > 1)", crowds
         count, checksum, hash_checksum, duplicates, crowded = by_hash.selectExpr(*measures).collect()[0]
         if (count, checksum) != (expected.rows, expected.checksum):
             raise ResampleError(sql.INPUT_CHANGED)

@@ -40,7 +40,7 @@ from spark_resample._kernels.rows.numbering import has_clash, keys_for
 from spark_resample._kernels.rows.samples import Sample, fractions_for
 from spark_resample.errors import ResampleError, SingleClassError
 
-_BYSTANDER_SHARE = 8  # beside seeds, other classes are searched once, and are worth holding only if they are small
+_BYSTANDER_SHARE = 8  # a class that doesn't seed is worth holding only if it is small: tasks read it sooner
 _FATES = {
     "skip": "They are dropped.",
     "ignore": "They stay, but are never a seed or a neighbour, which can make a missing value a sign of the class.",
@@ -218,13 +218,10 @@ class Reader:
 
     def _worth_holding(self, needs: Needs) -> list[int]:
         counts, row_bytes = self.census.counts, self.layout.shape.bytes
-        held, size = [], 0
+        held, size, room = [], 0, min(self.run.copy_bytes, self.run.limits.held_bytes)
         for label in sorted(needs.searched, key=lambda label: (label not in needs.seeding, counts[label])):
             size += counts[label] * row_bytes
-            is_bystander = bool(needs.seeding) and label not in needs.seeding
-            if size <= min(self.run.copy_bytes, self.run.limits.held_bytes) // (
-                _BYSTANDER_SHARE if is_bystander else 1
-            ):
+            if size <= (room if label in needs.seeding else room // _BYSTANDER_SHARE):
                 held.append(label)
         return held
 

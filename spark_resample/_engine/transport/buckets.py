@@ -77,7 +77,7 @@ def in_sampled_buckets(
     buckets = -(-sizes // (_SAMPLES_IN_A_BUCKET * max(sampled, largest)))
     division = SampledDivision(Division(buckets, salt), set_of, sampled / np.maximum(sizes, 1))
     rows = int(sizes.sum() + sampled * buckets[buckets > 1].sum())
-    received = in_buckets(points.stream().map(division.place), points.shape, rows, rows * row_work)
+    received = in_buckets(points.stream(row_work).map(division.place), points.shape, rows, rows * row_work)
     return received.flat_map(lambda block: division.parts(block, largest))
 
 

@@ -116,7 +116,9 @@ class PointSet(Generic[B]):
                 earlier, points = points, points.where(stays)
                 if earlier is not self:
                     earlier.release()
-        return replace(points, known_sample=lambda: sample, origin=object())
+        before, after = (np.bincount(drawn.by_class.label, minlength=self.grid[1]) for drawn in (self.sample, sample))
+        is_thinned = (2 * after < before).any()  # too few may be left to calibrate a search
+        return replace(points, known_sample=None if is_thinned else lambda: sample, origin=object())
 
     def staged(self, classes: Collection[int] | None = None) -> PointSet[B]:
         """The same points, for a caller that will read them, or those of these classes, several times."""

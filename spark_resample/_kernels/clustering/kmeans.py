@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
+from scipy.sparse import csc_matrix
 
 from spark_resample._kernels.distance.encoding import Encoder
 from spark_resample._kernels.distance.metric import Space
-from spark_resample._kernels.rows.arrays import Floats, Ints, place_in_run, run_starts
+from spark_resample._kernels.rows.arrays import Floats, Ints, Mask, gather, place_in_run, run_starts
 from spark_resample._kernels.rows.batch import Batch, Shape
 from spark_resample._kernels.rows.buckets import SampledBuckets
 from spark_resample._kernels.rows.draws import draw, row_hash, salt_of, uniform
@@ -41,7 +42,8 @@ class Centres:
         for _ in range(steps):
             home, distance = centres.nearest(x, problem)
             rows = np.bincount(home, minlength=len(self.x))
-            sums = np.column_stack([np.bincount(home, column, len(self.x)) for column in x.T])
+            # It adds each cluster's rows in their order, unlike a dense product.
+            sums = csc_matrix((np.ones(len(x)), home, np.arange(len(x) + 1)), (len(self.x), len(x))) @ x
             centres.x[rows > 0] = sums[rows > 0] / rows[rows > 0, None]
             earlier, inertia = inertia, np.bincount(problem, distance, len(inertia))
             goes_on = (inertia < (1 - tolerance) * earlier)[problem]
@@ -108,11 +110,20 @@ def _starts(x: Floats, keys: Ints, problem: Ints, clusters: int | Ints, salt: in
             break
         # The highest weight over an exponential draw wins in proportion to the weight.
         race = weights[rows] / -np.log(uniform(keys[rows], salt_of(salt, turn)) * (1 - 2.0**-52) + 2.0**-53)
-        ranked = rows[np.lexsort((-race, problem[rows]))]
+        leads = _leading(race, weights[rows], problem[rows], batch)
+        ranked = rows[leads][np.lexsort((-race[leads], problem[rows[leads]]))]
         winners = ranked[place_in_run(run_starts(problem[ranked])) < batch[problem[ranked]]]
         chosen.append(winners := np.sort(winners[np.unique(identity[winners], return_index=True)[1]]))
         taken += np.bincount(problem[winners], minlength=len(taken))
-        distance = Centres(x[winners], problem[winners]).nearest(x[rows], problem[rows])[1]
+        racing = x if len(rows) == len(x) else gather(x, rows)
+        distance = Centres(x[winners], problem[winners]).nearest(racing, problem[rows])[1]
         weights[rows] = np.minimum(weights[rows], distance) if turn else distance
     rows = np.concatenate(chosen)
     return rows[np.argsort(problem[rows], kind="stable")]
+
+
+def _leading(race: Floats, weights: Floats, problem: Ints, wanted: Ints) -> Mask:
+    """Few rows, among which are each problem's `wanted` highest, so that the others need no sorting."""
+    # About the sum of the weights divided by t pass t.
+    passes = race > (np.bincount(problem, weights, len(wanted)) / (4 * wanted + 16))[problem]
+    return passes | (np.bincount(problem, passes, len(wanted)) < wanted)[problem]

@@ -137,16 +137,20 @@ class Metric:
         for part in slices(len(x), max(_BLOCK_VALUES // (x.shape[1] + 1), 16 * len(self.categories))):
             block = x[part] if self.imputer is None else self.imputer.fill(x[part])
             if not is_view:
-                coordinates[part] = self._coordinates(block)
+                self._scale_into(coordinates[part], block)
             for position, slots in enumerate(self.categories):
                 codes[part, position] = category_codes(block, slots)
         sparse = present(points.sparse) if self.imputer and points.sparse else points.sparse
         space = Space(coordinates, codes, self.penalties[points.label], sparse)
         return space.on_unit_sphere() if self.is_cosine else space
 
-    def _coordinates(self, x: Floats) -> Floats:
+    def _scale_into(self, coordinates: Floats, x: Floats) -> None:
         numeric = x if len(self.numeric) == x.shape[1] else x[:, self.numeric]
-        return numeric if self.scale is None else (numeric - self.scale.centre) / self.scale.spread
+        if self.scale is None:
+            coordinates[:] = numeric
+        else:
+            np.subtract(numeric, self.scale.centre, out=coordinates)
+            coordinates /= self.scale.spread
 
 
 def numeric_slots(slots: Sequence[Slot]) -> Ints:

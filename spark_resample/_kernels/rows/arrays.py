@@ -39,6 +39,12 @@ def run_starts(ordered: Array) -> Mask:
     return starts
 
 
+def distinct(values: Ints) -> Ints:
+    """In rising order. From NumPy 2.3 on, `np.unique` hashes them, which takes many times as long as to sort."""
+    ordered = np.sort(values)
+    return ordered[run_starts(ordered)]
+
+
 def place_in_run(starts: Mask) -> Ints:
     """Each element's position within its run, counted from zero."""
     positions = np.arange(len(starts))

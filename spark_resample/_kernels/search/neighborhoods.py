@@ -115,7 +115,11 @@ class Pool:
         if (points.key[:-1] > points.key[1:]).any():
             order = np.argsort(points.key, kind="stable")
             points, cells = points[order], cells[order]
-        space = metric.space(points)
+        return cls.in_space(metric, points, metric.space(points), cells, k)
+
+    @classmethod
+    def in_space(cls, metric: Metric, points: Batch, space: Space, cells: Array, k: int) -> Pool:
+        """Of points that are in key order, and whose space is at hand."""
         return cls(metric, points, space, np.where(contenders(space, points.key, cells, k)[:, None], cells, -1), k)
 
     def candidates(self, queries: Space, cells: Array, bound: Floats | None = None) -> tuple[Ints, Floats]:

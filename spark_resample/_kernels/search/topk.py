@@ -36,10 +36,10 @@ def nearest_in_cells(
     small = SmallCells.find(query_cells, pool_cells, queries.coordinates.shape[1] + queries.codes.shape[1])
     visited, homes = (small.others(cells) if small else cells for cells in (query_cells, pool_cells))
     members = {cell: at // homes.shape[1] for cell, at in by_value(homes.ravel())}
-    is_bounded = bound is not None and np.isfinite(bound).all()
+    is_any_order = visited.shape[1] == 1 or (bound is not None and np.isfinite(bound).all())
     visits = [
         (at // cells.shape[1], members[cell])
-        for cells in ([visited] if is_bounded else _best_then_others(visited))
+        for cells in ([visited] if is_any_order else _best_then_others(visited))
         for cell, at in by_value(cells.ravel())
         if cell in members
     ]
