@@ -70,6 +70,7 @@ class NeighborSearch:
 
     def _routed(self, queries: PointSet, pool: PointSet) -> Stream[Neighborhoods]:
         run, k, (groups, classes) = queries.run, self.k, queries.grid
+        run.kernels.is_sparse = pool.shape.is_sparse
         scopes = Scopes(groups, classes if self.within_class else 1)
         calibration = Calibration(queries, pool, scopes, k, self.metric, self.method, self.salt)
         answers = answer_bytes(queries, pool, k, self.with_features)

@@ -43,7 +43,7 @@ def points_of(x, dense=2):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("seed", range(4))
-def test_the_nearest_are_those_of_brute_force(kernel, shape, seed, monkeypatch):
+def test_the_nearest_are_those_of_brute_force(shape, seed, monkeypatch):
     monkeypatch.setattr(sparse_scan, "_TILE_MEMBERS", 90)
     monkeypatch.setattr(sparse_scan, "_TILE_QUERIES", 16)
     rng = np.random.default_rng(seed)

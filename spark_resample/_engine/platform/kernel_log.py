@@ -26,6 +26,7 @@ class KernelLog:
         self._spark = spark
         self._accumulator: Any = None
         self._has_unheard_tasks = False
+        self.is_sparse = False  # such rows are measured by NumPy alone
         usage.take()  # what ran before isn't this run's
 
     def watcher(self) -> Callable[[Iterable[T]], Iterator[T]]:
@@ -46,7 +47,9 @@ class KernelLog:
 
     def names(self) -> list[str]:
         names = usage.take() | (frozenset() if self._accumulator is None else self._accumulator.value)
-        if self._has_unheard_tasks:
+        if self._has_unheard_tasks and self.is_sparse:
+            names |= {"numpy"}
+        elif self._has_unheard_tasks:
             # Connect has no accumulators, so a worker is asked which kernel it would use for much work.
             names |= {self._spark.range(0, 1, 1, 1).mapInArrow(_best_kernel, "name string").collect()[0].name}
         return sorted(names)

@@ -12,14 +12,13 @@ from spark_resample._kernels.distance.metric import Space
 from spark_resample._kernels.rows.arrays import Floats, Ints
 from spark_resample._kernels.search import usage
 from spark_resample._kernels.search.numpy_scan import NumpyScan
-from spark_resample._kernels.search.sparse_scan import SparseScan, add_product
+from spark_resample._kernels.search.sparse_scan import SparseScan
 from spark_resample.errors import ResampleError
 
 # Measured on one core. Only their ratios matter, and those vary little between machines.
 _COMPILE_SECONDS = 1.2
 _SECONDS_PER_PAIR = 1.5e-9
 _SECONDS_PER_PRODUCT = 2.5e-11
-_SECONDS_PER_SPARSE_PAIR = 1e-8
 _SECONDS_PER_VALUE = 5e-9
 _SECONDS_PER_NEIGHBOR = 2e-7
 _SECONDS_PER_VISIT = 6e-5
@@ -83,17 +82,14 @@ def foresee(multiplications: float) -> None:
 
 
 def start_scan(queries: Space, pool: Space, k: int, bound: Floats, visits: Sequence[tuple[Ints, Ints]]) -> Scan:
+    if queries.sparse is not None:  # compiling their product makes no job quicker
+        usage.record("numpy")
+        return SparseScan(queries, pool, k, bound)
     width = queries.coordinates.shape[1] + queries.codes.shape[1]
     pairs = sum(len(rows) * len(members) for rows, members in visits)
     rows_read = sum(len(rows) + len(members) for rows, members in visits)
     seconds = _numpy_seconds(pairs, rows_read, min(len(queries) * k, pairs), width) + len(visits) * _SECONDS_PER_VISIT
-    if queries.sparse is None:
-        return _chooser.choose(seconds)(queries, pool, k, bound)
-    if _chooser.choose(seconds + pairs * _SECONDS_PER_SPARSE_PAIR) is NumpyScan:
-        return SparseScan(queries, pool, k, bound, add_product)
-    from spark_resample._kernels.search import compiled_product
-
-    return SparseScan(queries, pool, k, bound, compiled_product.add_product)
+    return _chooser.choose(seconds)(queries, pool, k, bound)
 
 
 def _numpy_seconds(pairs: int, rows_read: int, neighbors: int, width: int) -> float:

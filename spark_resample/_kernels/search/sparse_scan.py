@@ -4,13 +4,13 @@ Most of the products come from the few slots that many rows share, such as commo
 features in the GEMM, and a sparse product adds the rest.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from spark_resample._kernels.distance.metric import Space
-from spark_resample._kernels.rows.arrays import Array, Floats, Ints, positions, weighted_slices
+from spark_resample._kernels.rows.arrays import Array, Ints, positions, weighted_slices
 from spark_resample._kernels.rows.sparse import SparseRows
 from spark_resample._kernels.search.numpy_scan import NumpyScan
 
@@ -20,18 +20,7 @@ _TILE_MEMBERS, _TILE_QUERIES = 8192, 1024
 _TILE_VALUES = 1 << 20
 
 
-def add_product(total: Array, left: Any, right: Any) -> None:
-    """Of two CSR matrices."""
-    total += (left @ right).toarray()
-
-
 class SparseScan(NumpyScan):
-    def __init__(
-        self, queries: Space, pool: Space, k: int, bound: Floats, add: Callable[[Array, Any, Any], None]
-    ) -> None:
-        super().__init__(queries, pool, k, bound)
-        self.add_product = add
-
     def compare(self, rows: Ints, members: Ints) -> None:
         for part in self._tiles(self.pool, members, max(_TILE_MEMBERS, 8 * self.k)):
             self._compare_part(rows, members[part])
@@ -63,7 +52,7 @@ class SparseScan(NumpyScan):
             right, our_rare, norms = parted(self.queries, rows[part], ours, places)
             right[:, -2], right[:, -1] = 1, norms * (1 - self.error)
             lower = left @ right.T
-            self.add_product(lower, their_rare, our_rare.T.tocsr())
+            lower += (their_rare @ our_rare.T.tocsr()).toarray()
             self._shortlist(lower, rows[part], members, norms)
 
     def _tiles(self, space: Space, at: Ints, most: int) -> Iterator[slice]:
