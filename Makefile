@@ -12,7 +12,7 @@ XGBOOST ?= xgboost-cpu
 FLOOR_SPARK := 3.5.7
 FLOOR_PACKAGES := 'pyspark[connect]==$(FLOOR_SPARK)' 'numpy==1.23.*' 'pandas==1.5.*' 'pyarrow==14.*' \
 	'scikit-learn==1.3.*' 'scipy==1.9.*' 'threadpoolctl==3.5.*' 'matplotlib==3.7.*' 'imbalanced-learn<0.13' \
-	pytest psutil setuptools wheel
+	iterative-stratification pytest psutil setuptools wheel
 # The newest Sparks that Iceberg and Delta have a release for. tests/connectors/pom.xml has the releases.
 ICEBERG_SPARK := 4.1
 DELTA_SPARK := 4.2
@@ -66,7 +66,7 @@ test-hosts: .venv-spark-$(DELTA_SPARK)/.dev .jars/lakehouse-$(DELTA_SPARK)/.fetc
 
 # After a change that is meant to alter the rows. Say why in its commit.
 digests: .venv/.dev
-	$(BIN)/pytest --write-digests tests/suite/test_promises.py::test_the_rows_are_the_recorded_ones
+	$(BIN)/pytest --write-digests -k the_recorded tests/suite tests/samplers/test_other_labels.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -78,8 +78,9 @@ lint: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/site
 
-bench: .venv/.dev
+bench: .venv/.dev .venv-floor/.dev
 	$(BIN)/pip install --quiet $(XGBOOST)
+	$(FLOOR)/pip install --quiet --no-deps smogn==0.1.2
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # For spark-submit --py-files. A pure-Python wheel is a zip that Python can import from.

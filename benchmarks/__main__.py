@@ -10,6 +10,7 @@ from benchmarks import aco, billion, catalogue, ensembles, headline, importance,
 from benchmarks.harness import DATA, Bench
 from benchmarks.quality import calibration, fewer_rows, papers, peer, pilots
 from benchmarks.quality.ensembles import ensemble_quality
+from benchmarks.quality.regression import rare_values
 
 PARTS = {
     "peers": headline.peers,
@@ -18,6 +19,7 @@ PARTS = {
     "demo": headline.demo,
     "scaling": headline.scaling,
     "text": headline.text,
+    "other-labels": headline.other_labels,
     "clustering": speed.clustering,
     "nightly": speed.nightly,
     "catalogue": catalogue.catalogue,
@@ -36,6 +38,7 @@ PARTS = {
     "smote-paper": papers.smote_paper,
     "bn-smote-paper": papers.bn_smote_paper,
     "quality": peer.beside_imbalanced_learn,
+    "rare-values": rare_values,
     "ensemble-quality": ensemble_quality,
 }
 ON_REQUEST = {"pictures": pictures.pictures}

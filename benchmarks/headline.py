@@ -12,9 +12,12 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
+import pandas as pd
+
 from benchmarks import spark_peers
 from benchmarks.harness import DATA, OUTPUT, Bench, Row, on_one_machine, table
 from benchmarks.turns import Job, Setup, Sparks, checked_out, in_turns
+from benchmarks.workloads import FEATURES
 
 OURS, USUAL = "spark_resample", Setup()
 SLOW_TAIL = (
@@ -125,11 +128,24 @@ def scaling(bench: Bench) -> None:
             _relative(in_turns(bench, "Scaling", jobs), next(iter(jobs)))
 
 
+def other_labels(bench: Bench) -> None:
+    """Beside SMOTE on the same table, where it makes as many rows from the minority."""
+    labels = {"SMOGN": ("costed", "cost"), "MLSMOTE": ("tagged", [f"l{at}" for at in range(10)])}
+    with Sparks(bench) as sparks:
+        for name in (name for name in labels if bench.wants(name, 1_000_000)):
+            (kind, label), columns = labels[name], _WITH_ID | {"features_col": FEATURES}
+            folder, small = (table(kind, bench.size(rows), 0.125) for rows in (1_000_000, _WARM_UP_ROWS))
+            jobs = {name: _warm(sparks, USUAL, name, columns | {"label_col": label}, folder, small)}
+            ones = int(pd.read_parquet(folder, columns=["label"]).label.sum())
+            new_rows = jobs[name]()["rows_out"] - bench.size(1_000_000)
+            jobs["SMOTE"] = _warm(sparks, USUAL, "SMOTE", columns | {"sampling_rate": new_rows / ones}, folder, small)
+            _relative(in_turns(bench, f"{name}, {bench.size(1_000_000):,} rows", jobs), "SMOTE")
+
+
 def text(bench: Bench) -> None:
-    """Sparse vectors, beside imbalanced-learn on a CSR matrix; also on the NumPy kernel."""
+    """Sparse vectors, beside imbalanced-learn on a CSR matrix."""
     folder, small = (table("documents", bench.size(rows), 0.1) for rows in (200_000, 50_000))
     with Sparks(bench) as sparks:
-        setups = _variants(bench, "numpy")
-        jobs = {who: _warm(sparks, setup, "SMOTE", _WITH_ID, folder, small) for who, setup in setups.items()}
+        jobs = {OURS: _warm(sparks, USUAL, "SMOTE", _WITH_ID, folder, small)}
         jobs["imbalanced-learn"] = partial(on_one_machine, "SMOTE", "csr", folder)
         _relative(in_turns(bench, f"SMOTE, {bench.size(200_000):,} documents", jobs), OURS)

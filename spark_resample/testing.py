@@ -21,6 +21,7 @@ from spark_resample.base import Sampler, _saving
 from spark_resample.base._report import Report
 from spark_resample.combine import Chain
 from spark_resample.errors import ResampleWarning
+from spark_resample.inspection._samples import aliased, columns_of
 
 __all__ = ["check_sampler"]
 
@@ -43,6 +44,14 @@ _SCHEMA = T.StructType(
 )
 _FEATURES, _CARRIED = slice(0, 4), slice(4, len(_SCHEMA))
 _COLUMNS = {"label_col": "Label", "features_col": ["a.b", "my col", "features"], "categorical_cols": ["a`b"]}
+# Further columns for a sampler whose label is no class. Each is null where the class is.
+_OTHER_LABELS = {
+    "class": {},
+    "number": {
+        "amount": "hash.row % 7 / 10 + CASE label WHEN 'ok' THEN 0 WHEN 'fraud' THEN 9 WHEN \"it's\" THEN 1 END"
+    },
+    "flags": {"is ok": "label != 'fraud'", "is.fraud": "int(label = 'fraud')", "is_odd": "double(hash.row % 9 = 1)"},
+}
 _PLAIN = {"id_col": None, "group_cols": None, "provenance": False, "emit": "all", "new_ids": "null"}
 
 
@@ -70,13 +79,16 @@ class _Output(NamedTuple):
     rows: list[Row]
     schema: T.StructType
     report: Report
+    classes: list[Any]  # of the rows
 
 
 class _Check:
     """One sampler on the awkward table, with a method for each promise."""
 
     def __init__(self, sampler: Sampler, table: DataFrame) -> None:
-        self.sampler, self.table = _for_the_table(sampler), table
+        labels = _OTHER_LABELS[sampler._column_requests()[0].label_kind]
+        self.sampler = _for_the_table(sampler, list(labels))
+        self.table = table.select("*", *(F.expr(value).alias(name) for name, value in labels.items()))
 
     @cached_property
     def before(self) -> list[Row]:
@@ -87,8 +99,8 @@ class _Check:
         return _run(self.sampler, self.table)
 
     def same_table(self) -> None:
-        promise, width = "the same table out as in", len(_SCHEMA)
-        rows = [Row(*_SCHEMA.names)(*row[:width]) for row in self.first.rows]
+        promise, width = "the same table out as in", len(self.table.columns)
+        rows = [Row(*self.table.columns)(*row[:width]) for row in self.first.rows]
         self._expect(self.first.schema.fields[:width] == self.table.schema.fields, promise, "the schema changed")
         before, after = _bag(self.before), _bag(rows)
         self._expect(self.sampler.removes_rows or not before - after, promise, "rows of the input are gone")
@@ -103,7 +115,7 @@ class _Check:
             self._expect(is_alike, promise, "a new row has a missing or infinite feature where its seed has none")
 
     def exact_counts(self) -> None:
-        counted = Counter(row.label for row in self.first.rows if row.label is not None)
+        counted = Counter(label for label in self.first.classes if label is not None)
         reported = self.first.report.after
         self._expect(counted == Counter(reported), "exact counts", f"it gave {dict(counted)} and reported {reported}")
 
@@ -167,17 +179,26 @@ def _awkward_table(spark: SparkSession) -> DataFrame:
     return spark.createDataFrame(rows + [rows[10]] * 5 + [rows[160]] * 2, _SCHEMA)
 
 
-def _for_the_table(sampler: Sampler) -> Sampler:
+def _for_the_table(sampler: Sampler, other_labels: list[str]) -> Sampler:
     if isinstance(sampler, Chain):
-        return sampler.copy().set_params(steps=[_for_the_table(step) for step in sampler.get(sampler.steps)])
+        return sampler.copy().set_params(
+            steps=[_for_the_table(step, other_labels) for step in sampler.get(sampler.steps)]
+        )
     is_weighted = getattr(sampler, "sets_weights", False) or sampler.get_params().get("weight_col")
     wanted = _COLUMNS | _PLAIN | {"weight_col": "weight" if is_weighted else None, "reweight": False}
+    if other_labels:
+        wanted |= {"label_col": other_labels if other_labels[1:] else other_labels[0], "relevance": None}
     return sampler.copy().set_params(**{name: value for name, value in wanted.items() if sampler.hasParam(name)})
 
 
 def _run(sampler: Sampler, table: DataFrame) -> _Output:
     with sampler.run(table) as result:
-        return _Output(result.data.collect(), result.data.schema, result.report)
+        rows, report = result.data.collect(), result.report
+        classes = [row.label for row in rows]
+        if sampler._column_requests()[0].label_kind != "class":
+            columns = columns_of(table, report)
+            classes = [row[0] for row in aliased(result.data, columns, report).select(columns.label.alias).collect()]
+        return _Output(rows, result.data.schema, report, classes)
 
 
 def _caches_nothing(spark: SparkSession) -> bool:

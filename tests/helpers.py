@@ -16,11 +16,12 @@ from spark_resample.base._table_sampler import TableSampler
 from spark_resample.base.sampler import Surroundings
 from spark_resample.testing import _bag as bag  # noqa: F401
 
-SAMPLERS = [
+EVERY_SAMPLER = [
     kind
     for name in sorted(spark_resample.__all__)
     if inspect.isclass(kind := getattr(spark_resample, name)) and issubclass(kind, TableSampler)
 ]
+SAMPLERS = [kind for kind in EVERY_SAMPLER if kind._label_kind not in ("number", "flags")]  # those for classes
 QUICK = {"n_splits": 4, "n_ants": 6, "n_iterations": 3, "n_clusters": 3}
 
 SMALL = "SELECT id, sin(id) x, int(id % 10 = 0) label, int(id % 3) day FROM range(0, 120, 1, 1)"

@@ -4,13 +4,14 @@ The algorithm is the product's, and gets the same `Context`. This only stands in
 hashes the rows as Spark does, and turns the decision into rows. `samplers/test_memory.py` checks both against Spark.
 
 It takes plain columns, and a label in every row. It makes no guess at keys and codes.
- Chains, and the arguments that only SQL carries out, need Spark.
+Chains, and the arguments that only SQL carries out, need Spark.
 """
 
 import math
 import struct
 from dataclasses import replace
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from spark_resample._engine.platform.journal import Journal
 from spark_resample._engine.platform.kernel_log import KernelLog
 from spark_resample._engine.platform.run import Run
 from spark_resample._engine.platform.staging import Staging
+from spark_resample._engine.reading import class_rules
 from spark_resample._engine.reading.groups import Groups
 from spark_resample._engine.reading.head import Head
 from spark_resample._engine.reading.opening import Needs, Reader, _census_of, no_needs
@@ -36,6 +38,7 @@ from spark_resample.base._report import column_roles
 from spark_resample.base._strategy import Classes
 from spark_resample.base._table_sampler import TableSampler
 from spark_resample.base.sampler import Surroundings
+from tests import reference
 
 _NEEDS_SPARK = {"emit": "all", "reweight": False, "new_ids": "null"}  # with any other value
 
@@ -71,7 +74,7 @@ def plan(sampler, df):
 def context_of(sampler, df):
     """What the sampler's `resample` would be given, with the points of every class."""
     table = open_table(sampler, df, lambda census, _: Needs(range(len(census.labels))))
-    targets = sampler._targets(Classes.of(table))
+    targets = sampler.targets_for(Classes.of(table))
     return Context(table, targets, Needs(table.classes), sampler.get_params().get("neighbors", "auto"))
 
 
@@ -99,17 +102,40 @@ def open_table(sampler, df, needs_for=no_needs):
     options = sampler._options(Surroundings())
     schema = from_arrow_schema(pa.Schema.from_pandas(df, preserve_index=False))
     columns = Columns.resolve(schema, options.columns, case_sensitive=False)
-    assert len(columns.id_parts) == 1 and df[columns.label.name].notna().all(), "give an id_col, and every row a label"
+    labels = df[[col.name for col in columns.labels]]
+    assert len(columns.id_parts) == 1 and labels.notna().all(axis=None), "give an id_col, and every row a label"
+    rule = options.fit_rule and _fitted(options.fit_rule, labels, columns)
     layout = Layout.of(columns, {}, {})
-    head = _head(df, columns, layout)
+    head = _head(df, columns, layout, rule)
     sizes = replace(limits.current.get(), driver_work=math.inf)
     run = _DriverRun(None, Staging("none"), Journal(None, type(sampler).__name__), KernelLog(None), sizes)
-    table = Reader(run, None, columns, layout, _census(df, head, columns), head, options).table(needs_for, True)
+    census = replace(_census(df, head, columns), rule=rule)
+    run.journal.details.update(rule.details if rule else {})
+    table = Reader(run, None, columns, layout, census, head, options).table(needs_for, True)
     assert not table.excludes and not table.features.inexact, "only SQL sets rows aside, or keeps every digit"
     return table
 
 
-def _head(df, columns, layout):
+def _fitted(fit_rule, labels, columns):
+    """With the figures that SQL would find."""
+    with (
+        patch.object(class_rules, "values_of", lambda *_: labels.to_numpy(float).ravel()),
+        patch.object(class_rules, "box_plot_points", reference.box_plot_points),
+        patch.object(class_rules, "_rows_with", lambda *_: [int(rows) for rows in labels.sum()]),
+    ):
+        return fit_rule(None, columns.labels)
+
+
+def _classes(df, columns, rule):
+    labels = df[[col.name for col in columns.labels]]
+    if isinstance(rule, class_rules.Ranges):
+        return np.array(rule.names)[np.searchsorted(rule.starts, labels.iloc[:, 0], "right")].tolist()
+    if isinstance(rule, class_rules.LabelCounts):
+        return np.where(labels.loc[:, rule.is_rare].any(axis=1), "rare", "common").tolist()
+    return labels.iloc[:, 0].tolist()
+
+
+def _head(df, columns, layout, rule):
     rows, cells = len(df), np.empty((len(df), len(layout.features)))
     for at, feature in enumerate(layout.features):
         cells[:, at] = _encoded(df[feature.col.name], feature)
@@ -119,7 +145,7 @@ def _head(df, columns, layout):
     points = layout.points_of(pa.RecordBatch.from_arrays(values, [str(at) for at in range(len(values))]))
     hashed = [[None] * rows if f.is_number else df[f.col.name] for f in layout.features if f.is_hashed]
     texts = pa.array([text for row in zip(*hashed, strict=True) for text in row], pa.string(), from_pandas=True)
-    return Head(df[columns.label.name].tolist(), [0] * rows, [False] * rows, points, texts, is_whole=True)
+    return Head(_classes(df, columns, rule), [0] * rows, [False] * rows, points, texts, is_whole=True)
 
 
 def _encoded(values, feature):
@@ -192,7 +218,7 @@ def _delivered(decision, df):
     table.find_keys(table.classes)  # as any result does before it chooses rows
     rows = df.set_axis(keys_of(df[columns.id.name]))
     group = table.groups.index(_group_hashes(df, columns)) if table.is_grouped else np.zeros(len(df), dtype=np.int64)
-    strata = group, pd.Index(table.labels).get_indexer(df[columns.label.name])
+    strata = group, pd.Index(table.labels).get_indexer(_classes(df, columns, table.census.rule))
     originals = _with_values(decision, rows)[_stays(decision, rows.index.to_numpy(), strata)]
     parts = [originals.assign(**{IS_SYNTHETIC: False})]
     for new in decision.new:
@@ -248,7 +274,7 @@ def _interpolated(synthesis, rows):
     """Batches of the seeds' rows, with the new rows' features."""
     table = synthesis.table
     for new in synthesis.pending.map(synthesis.interpolation()).collect():
-        made = rows.loc[new.points.key].reset_index(drop=True)
+        made = rows.loc[new.seed_keys].reset_index(drop=True)
         for feature in (feature for feature in table.layout.features if feature.col not in table.columns.fixed):
             name, cells = feature.col.name, new.points.features[:, feature.start]
             if not feature.is_number:

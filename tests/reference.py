@@ -1,8 +1,11 @@
 """The algorithms by brute force, as their papers state them. Class 1 is the minority; sets hold row numbers."""
 
 import math
+from fractions import Fraction
+from itertools import groupby
 
 import numpy as np
+from scipy.interpolate import PchipInterpolator
 from scipy.spatial.distance import cdist, pdist
 
 
@@ -96,3 +99,50 @@ def filtered(x, y, tree, parts_in, most_wrong):
         removed.append((wrong > most_wrong).sum())
         left = left[wrong <= most_wrong]
     return left, removed
+
+
+def quantile(values, share):
+    return np.sort(values)[math.ceil(Fraction(share) * len(values)) - 1]
+
+
+def box_plot_points(values):
+    first, median, third = (quantile(values, share) for share in (0.25, 0.5, 0.75))
+    points = {float(median): 0.0}
+    for side, quartile in ((-1, first), (1, third)):
+        is_outlier = side * (values - quartile) > 1.5 * (third - first)
+        if is_outlier.any():
+            whisker = side * (side * values[~is_outlier]).max()
+            points[float(whisker if whisker != median else side * (side * values[is_outlier]).min())] = 1.0
+    return points
+
+
+def relevance(values, points=None):
+    """A function. SciPy's monotone cubic is given a level stretch at each end, so that it starts and ends flat."""
+    points = points or box_plot_points(values)
+    at = sorted(points)
+    curve = PchipInterpolator([at[0] - 1, *at, at[-1] + 1], [points[x] for x in (at[0], *at, at[-1])])
+    return lambda y: curve(np.clip(y, at[0], at[-1]))
+
+
+def rare_ranges(y, relevance, threshold=0.5):
+    """The rows of each stretch of the sorted values that reaches the threshold."""
+    order = np.argsort(y)
+    stretches = groupby(order, lambda row: relevance(y[row]) >= threshold)
+    return [np.sort(list(members)) for is_rare, members in stretches if is_rare]
+
+
+def smogn_seeds(x, members, k=5):
+    """For each row of a range: its neighbours, those of them that it may interpolate with, and its safe distance."""
+    seeds = {}
+    for row, near in zip(members, knn(x, members, members, k), strict=True):
+        safe = np.median([math.dist(x[row], x[other]) for other in members if other != row]) / 2
+        seeds[row] = set(near), {other for other in near if math.dist(x[row], x[other]) < safe}, safe
+    return seeds
+
+
+def mlsmote_seeds(x, labels, k=5):
+    """For each row and each rare label of it: the row, its neighbours with that label, and its new row's labels."""
+    imbalance = labels.sum(axis=0).max() / labels.sum(axis=0)
+    for bag in (rows(column) for column in labels.T[imbalance > imbalance.mean()]):
+        for row, near in zip(bag, knn(x, bag, bag, min(k, len(bag) - 1)), strict=True):
+            yield row, set(near), tuple(labels[[row, *near]].mean(axis=0) > 0.5)

@@ -28,7 +28,7 @@ DATA_SETS = (
 )
 _ALSO_UNDER_LSH = ("SMOTE", "BorderlineSMOTE", "ADASYN")
 _SAMPLERS = [kind.__name__ for kind in methods().values() if getattr(sr, kind.__name__, None) is kind]  # no plug-ins
-_JOBS: dict[str, Row] = {name: {} for name in _SAMPLERS if name != "FunctionSampler"} | {
+_JOBS: dict[str, Row] = {name: {} for name in _SAMPLERS if name not in ("FunctionSampler", "SMOGN", "MLSMOTE")} | {
     "ACOSampling": {"n_splits": 20},
     "NearMiss 2": {"version": 2},
     "NearMiss 3": {"version": 3},

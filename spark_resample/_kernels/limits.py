@@ -6,6 +6,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 MAX_CLASSES = 1_000
+MAX_LABELS = 1_000  # the 0/1 columns of one table
+MAX_LISTED_LABELS = 5_000_000  # in all the distinct label sets of a split
+MAX_BINS = 100  # of a continuous label, and the points of its relevance
 MAX_FEATURES = 10_000
 MAX_SPARSE_SLOTS = 1 << 30
 MAX_NONZEROS = 100_000  # in one sparse vector
@@ -13,7 +16,7 @@ MAX_NEIGHBORS = 1_000
 MAX_CLUSTERS = 2_000
 MAX_CLUSTER_QUOTAS = 20_000  # clusters times the classes that are cut
 MAX_GROUPED_CLUSTER_QUOTAS = 2_000_000  # that times the groups
-MAX_STRATA = 500_000  # groups times classes
+MAX_STRATA = 500_000  # groups times classes or rare labels, and label sets times the parts of a split
 MAX_CATEGORY_VALUES = 200_000  # pairs of a value and a class, in the value difference metric
 MAX_MODELS = 2_000_000  # groups times the models of each
 MAX_TARGET = 10**14  # the rows of a class

@@ -1,16 +1,19 @@
 """What a sampler of your own is made of. The library's samplers add only NumPy kernels to it."""
 
 from spark_resample._engine.output.quotas import Quotas as Quotas
+from spark_resample._engine.reading.class_rules import LabelCounts as LabelCounts
 from spark_resample._engine.schema.columns import NewColumn as NewColumn
 from spark_resample._engine.transport.point_set import PointSet as PointSet
 from spark_resample._engine.transport.selection import Ranked as Ranked
 from spark_resample._engine.transport.streams import Stream as Stream
 from spark_resample._kernels.clustering.kmeans import Clustered as Clustered
 from spark_resample._kernels.distance.missing import is_missing as is_missing
+from spark_resample._kernels.generation.interpolation import Lines as Lines
 from spark_resample._kernels.rows.arrays import Floats as Floats
 from spark_resample._kernels.rows.arrays import Ints as Ints
 from spark_resample._kernels.rows.arrays import Mask as Mask
 from spark_resample._kernels.rows.batch import Batch as Batch
+from spark_resample._kernels.rows.batch import Repeated as Repeated
 from spark_resample._kernels.rows.batch import Valued as Valued
 from spark_resample._kernels.rows.buckets import Bucketed as Bucketed
 from spark_resample._kernels.rows.buckets import SampledBuckets as SampledBuckets
@@ -31,6 +34,8 @@ from spark_resample.base._kinds import OverSampler as OverSampler
 from spark_resample.base._kinds import UnderSampler as UnderSampler
 from spark_resample.base._kinds import UsesFeatures as UsesFeatures
 from spark_resample.base._kinds import UsesNeighbors as UsesNeighbors
+from spark_resample.base._other_labels import UsesRelevance as UsesRelevance
+from spark_resample.base._other_labels import UsesSeveralLabels as UsesSeveralLabels
 from spark_resample.base._strategy import Classes as Classes
 from spark_resample.base._strategy import Targets as Targets
 from spark_resample.base.sampler import Sampler as Sampler

@@ -22,6 +22,7 @@ from spark_resample._kernels import limits
 from spark_resample._kernels.clustering.kmeans import Clustered
 from spark_resample._kernels.distance.encoding import Encoder
 from spark_resample._kernels.distance.metric import Metric, numeric_slots
+from spark_resample._kernels.generation.interpolation import Lines
 from spark_resample._kernels.generation.partners import AnyOther, Made, Nearest, Partners
 from spark_resample._kernels.hashing.options import LSH
 from spark_resample._kernels.rows.arrays import Array, Floats, Ints, Mask
@@ -72,7 +73,8 @@ class Context:
     @property
     def to_keep(self) -> Ints:
         """By stratum, the points that an undersampler is to keep. It is 0 for a stratum that doesn't change."""
-        return (self._final - self.classes.strata + self.classes.valid_strata) * self.targets.chosen
+        strata, valid = self.classes.strata, self.classes.valid_strata
+        return np.clip(self._final - strata + valid, 0, valid) * self.targets.chosen
 
     @property
     def to_add(self) -> Ints:
@@ -88,6 +90,11 @@ class Context:
     def continuous_slots(self) -> Ints:
         """Those of them that a new row can have any value in, unlike a flag, which holds only 0 and 1."""
         return self.numeric_slots[~self._table.features.binary[self.numeric_slots]]
+
+    @property
+    def label_slots(self) -> Ints:
+        """The columns of a batch's features that hold a continuous label, or several labels. No distance sees them."""
+        return np.flatnonzero(self._table.layout.labels)
 
     def slot_name(self, slot: int) -> str:
         """What a message to the user should call this column of a batch's features."""
@@ -287,7 +294,7 @@ class Context:
         if self._table.excludes:  # invalid rows all stay
             self.keep(self.lowest(self.points(self.targets.classes), self.to_keep))
         else:
-            self._stay(self._final)
+            self._stay(np.minimum(self._final, self.classes.strata))
             self._decision.is_random = True
 
     def remove(self, points: PointSet) -> None:
@@ -370,13 +377,31 @@ class Context:
             )
             partners = found.blocks.map(lambda hoods: Nearest(hoods, voting))
             pairs, classes = len(asking) * k, growing if within_class else list(pool.sizes)
-        synthesis = Synthesis(self._table, seeds, quotas, new_rows, partners, pairs, classes, reach)
-        if synthesis.only_copies:
-            self.warn(
-                "Every feature is a category, a flag or fixed, so the new rows are copies of their seeds. For other "
-                'combinations of categories, use SMOTEN or new_categories="vote".'
+        self._add(Synthesis(self._table, seeds, quotas, new_rows, partners, pairs, classes, reach), quotas.counts)
+        return quotas
+
+    def interpolate_among(
+        self,
+        found: Neighbors[B, Any],
+        finish: Callable[[Lines[B]], Floats],
+        *,
+        radius: Callable[[B], Floats] | None = None,
+        counts: Ints | None = None,
+    ) -> Quotas:
+        """As `interpolate`, between the queries of a search and their neighbours, with a last step of your own.
+
+        Ask that search for ``with_features`` and to ``keep`` its answer. `finish` gives the new rows' features, and may
+        set their `label_slots`, as long as each row stays in its class. A seed that picks a neighbour which is not
+        nearer than its `radius` stays where it is.
+        """
+        seeds, metric = found.queries, self.metric()
+        quotas = self._quotas(seeds, counts, None)
+        if new_rows := int(quotas.counts.sum()):
+            partners = found.blocks.map(lambda hoods: Nearest(hoods, metric, radius))
+            pairs, classes = len(seeds) * found.k, sorted({*seeds.sizes, *found.pool.sizes})
+            self._add(
+                Synthesis(self._table, seeds, quotas, new_rows, partners, pairs, classes, finish=finish), quotas.counts
             )
-        self._add(synthesis, quotas.counts)
         return quotas
 
     def synthesize(
@@ -446,6 +471,11 @@ class Context:
     def _add(self, new: Synthesis | Copies, counts: Ints) -> None:
         groups, classes = self.classes.strata.shape  # the seeds' groups may be subdivided
         counts = counts.reshape(groups, -1, classes).sum(axis=1)
+        if isinstance(new, Synthesis) and new.only_copies:
+            self.warn(
+                "Every feature is a category, a flag or fixed, so the new rows are copies of their seeds. For other "
+                'combinations of categories, use SMOTEN or new_categories="vote".'
+            )
         if isinstance(new, Synthesis) and self._decision.added[counts > 0].any():  # or it would repeat those rows
             new = replace(new, purpose=f"lines {len(self._decision.new)}")
         self._decision.added = self._decision.added + counts

@@ -107,7 +107,7 @@ class OverSampler(TableSampler):
                 )
         return {}
 
-    def _targets(self, classes: Classes) -> Targets:
+    def targets_for(self, classes: Classes) -> Targets:
         return classes.grown(self.get(self.sampling_strategy), self.get(self.sampling_rate))
 
 
@@ -137,7 +137,7 @@ class UnderSampler(TableSampler):
         follows_minority = isinstance(self.get(self.sampling_strategy), str | float)
         return (classes.minority_rows == 0) & follows_minority, "there is no minority row to set its target by"
 
-    def _targets(self, classes: Classes) -> Targets:
+    def targets_for(self, classes: Classes) -> Targets:
         return classes.shrunk(self.get(self.sampling_strategy), self.get(self.sampling_rate))
 
     def _reachable(self, table: Table, targets: Targets) -> Targets:
@@ -186,7 +186,7 @@ class Cleaner(TableSampler):
     def too_small(self, classes: Classes) -> tuple[Mask, str]:
         return (classes.valid_strata > 0).sum(axis=1, keepdims=True) < 2, "cleaning needs usable rows of two classes"
 
-    def _targets(self, classes: Classes) -> Targets:
+    def targets_for(self, classes: Classes) -> Targets:
         return classes.cleaned(self.get(self.sampling_strategy))
 
     def _decide(self, table: Table, targets: Targets) -> Decision:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spark_resample._engine.reading.census import Label
+from spark_resample._engine.reading.census import IF_CONTINUOUS, Label
 from spark_resample._kernels import limits
 from spark_resample.errors import ResampleError
 
@@ -17,7 +17,7 @@ def refuse_measurement(labels: Sequence[Label], counts: Sequence[int], remedy: s
         raise ResampleError(
             f"The label looks like a measurement, and not like classes: it has {len(labels):,} values from {labels[0]} "
             f"to {labels[-1]}, which get rarer on both sides of {labels[int(np.argmax(counts))]}. Set label_col to "
-            f"the class column, or bin this one first. If these are classes, {remedy}."
+            f"the class column. {IF_CONTINUOUS} If these are classes, {remedy}."
         )
 
 
@@ -28,10 +28,10 @@ def refuse_stray(
     strays = [label for label in deciding if counts[label] <= limits.STRAY_ROWS]
     if strays and np.count_nonzero(counts) > 2:
         rows, others = counts[strays[0]], sum(0 < count <= limits.STRAY_ROWS for count in counts) - 1
-        like_it = f" So few rows are also all of {others:,} more: if the label is a measurement, bin it first."
+        like_it = f" So few rows are also all of {others:,} more: if the label is a measurement, use SMOGN."
         raise ResampleError(
             f"Class {labels[strays[0]]!r} has only {rows} row{'s' * (rows > 1)}, so it may be a mistake, and {harm}. "
-            f"Mend or filter out such rows, or {remedy}.{like_it * bool(others)}"
+            f"Mend or filter out such rows, or {remedy}.{like_it * (others > 0 and not isinstance(labels[0], str))}"
         )
 
 

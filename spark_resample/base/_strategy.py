@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spark_resample._engine.reading.census import Label
+from spark_resample._engine.reading.class_rules import ClassRule, LabelCounts
 from spark_resample._engine.reading.groups import Groups
 from spark_resample._engine.reading.table import Table
 from spark_resample._kernels import limits
@@ -64,7 +65,8 @@ class Targets:
 class Classes:
     """The classes and their rows. A class is known by its place among the sorted labels.
 
-    Which classes are the minority and the majority is decided on the whole table.
+    Which classes are the minority and the majority is decided on the whole table. Of the ranges of a continuous label,
+    and of the rows with and without a rare label, the rare ones are the minority, however many rows they have.
 
     Attributes
     ----------
@@ -82,11 +84,12 @@ class Classes:
     valid_strata: Ints
     slots: int  # a sparse row counts as a dense one of as many bytes
     exempt: Mask | bool = False  # the strata that stay as they are
+    rule: ClassRule | None = None
 
     @classmethod
     def of(cls, table: Table) -> Classes:
         slots = (table.layout.shape.bytes - HEADER_BYTES) // 8
-        return cls(table.labels, table.groups, table.strata, table.valid_strata, slots)
+        return cls(table.labels, table.groups, table.strata, table.valid_strata, slots, rule=table.census.rule)
 
     @classmethod
     def counted(cls, labels: Sequence[Label], strata: ArrayLike, groups: Groups | None = None) -> Classes:
@@ -111,9 +114,16 @@ class Classes:
         return self.strata.sum(axis=0).tolist()
 
     @property
+    def label_counts(self) -> LabelCounts:
+        """For a sampler that `UsesSeveralLabels`, the rows that have each label, and which of the labels are rare."""
+        if not isinstance(self.rule, LabelCounts):
+            raise ResampleError("The table has only one label. Put UsesSeveralLabels first among the sampler's bases.")
+        return self.rule
+
+    @property
     def majority_rows(self) -> Ints:
         """The rows of the majority class in each group, as a matrix of one column."""
-        return self.strata[:, self.named("majority")].max(axis=1, keepdims=True)
+        return self.strata[:, self.named("majority")].max(axis=1, keepdims=True, initial=0)
 
     @property
     def minority_rows(self) -> Ints:
@@ -123,6 +133,9 @@ class Classes:
 
     def named(self, strategy: str) -> list[int]:
         """The classes that one of imbalanced-learn's strings means. Equal classes are treated alike."""
+        if self.rule and strategy != "all":
+            means_rare = strategy in ("minority", "not majority")
+            return [index for index, label in enumerate(self.labels) if (label in self.rule.rare) == means_rare]
         # An earlier step of a chain may have emptied a class.
         size = min(filter(None, self.counts)) if strategy.endswith("minority") else max(self.counts)
         return [
@@ -140,7 +153,8 @@ class Classes:
         listed = ", ".join(map(repr, self.labels[:20]))
         raise ResampleError(f"{argument} names the class {label!r}, but the classes are {listed}.")
 
-    def grown(self, strategy: Any, rate: float | None) -> Targets:
+    def grown(self, strategy: Any, rate: float | None = None) -> Targets:
+        """An oversampler's targets, for this ``sampling_strategy`` or ``sampling_rate``."""
         if isinstance(strategy, Mapping) or callable(strategy):
             return self._shared(self._listed(strategy, grows=True))
         named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not majority")
@@ -149,13 +163,27 @@ class Classes:
         self._check_classes(targets.classes, "it would be multiplied")
         return targets
 
-    def shrunk(self, strategy: Any, rate: float | None) -> Targets:
+    def shrunk(self, strategy: Any, rate: float | None = None) -> Targets:
+        """An undersampler's targets."""
         if isinstance(strategy, Mapping) or callable(strategy):
             return self._shared(self._listed(strategy, grows=False))
         named = self.named(strategy if isinstance(strategy, str) and strategy != "auto" else "not minority")
         times = 1 / _exact(strategy) if rate is None else _exact(rate)
         targets = self._aimed_at(np.minimum(_scaled(self.minority_rows, times), self.strata), named)
         self._check_classes(self.named("minority") if targets else [], "the other classes would be cut to suit it")
+        return targets
+
+    def evened(self, ratio: float | str) -> Targets:
+        """The minority grows and the others shrink until they stand in this ratio. The size stays about the same."""
+        classes, times = range(len(self.labels)), _exact(ratio)
+        is_minority = np.isin(classes, self.named("minority"))
+        is_open = np.where(is_minority, ~np.asarray(self.exempt), self.strata > 0)
+        shares = np.where(is_minority, times.numerator, times.denominator).astype(object) * is_open
+        rows = (self.strata * is_open).sum(axis=1, keepdims=True)
+        even = rows * shares // np.maximum(shares.sum(axis=1, keepdims=True), 1)
+        final = np.where(is_minority, np.maximum(even, self.strata), np.minimum(even, self.strata))
+        targets = self._aimed_at(final, classes)
+        self._check_classes(self.named("minority") if targets else [], "it would be multiplied")
         return targets
 
     def cleaned(self, strategy: str | Sequence[Any]) -> Targets:
@@ -170,7 +198,7 @@ class Classes:
 
     def _check_classes(self, deciding: Sequence[int], harm: str, explicit: str = "a dict of final counts") -> None:
         """For a target that the user didn't spell out class by class."""
-        remedy = f"give sampling_strategy as {explicit}"
+        remedy = "give a relevance that leaves it out" if self.rule else f"give sampling_strategy as {explicit}"
         refuse_measurement(self.labels, self.counts, remedy)
         refuse_stray(self.labels, self.counts, deciding, harm, remedy)
 

@@ -18,9 +18,10 @@ from spark_resample._engine.platform.memo import Memo
 from spark_resample._engine.platform.run import Run
 from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.reading.census import Census, Label
+from spark_resample._engine.reading.class_rules import FitRule
 from spark_resample._engine.reading.opening import Needs, NeedsFor, no_needs, open_table
 from spark_resample._engine.reading.table import Table, TableOptions
-from spark_resample._engine.schema.columns import ColumnRequest, listed_names
+from spark_resample._engine.schema.columns import ColumnRequest, LabelKind, listed_names
 from spark_resample._kernels.rows.arrays import Ints, Mask
 from spark_resample.base import check, common
 from spark_resample.base._argument import Argument
@@ -49,7 +50,7 @@ class TableSampler(Sampler):
     """What the three kinds share: the common arguments, and the run around `resample`."""
 
     label_col: Argument[str] = Argument(
-        check.column,
+        check.class_column,
         "The class column: whole numbers, strings or booleans. Rows with a null there pass through unchanged.",
         default="label",
     )
@@ -137,7 +138,10 @@ class TableSampler(Sampler):
 
     @property
     def sets_weights(self) -> bool:
-        """Whether it calls `Context.weigh`. The ``weight_col`` is then added if the table lacks it."""
+        """Whether it calls `Context.weigh`. The ``weight_col`` is then added if the table lacks it.
+
+        Give that a default as ``NewColumn("weight")``, which refuses a table that has one by chance.
+        """
         return False
 
     @property
@@ -155,7 +159,16 @@ class TableSampler(Sampler):
             raise ResampleError('new_ids="generate" needs the table\'s key. Name it in id_col.')
 
     @abstractmethod
-    def _targets(self, classes: Classes) -> Targets: ...
+    def targets_for(self, classes: Classes) -> Targets:
+        """The counts to reach. They follow from the arguments and the classes alone, so that `plan` can tell them."""
+
+    @property
+    def _label_kind(self) -> LabelKind:
+        return "class"
+
+    @property
+    def _fit_rule(self) -> FitRule | None:
+        return None
 
     def _reachable(self, table: Table, targets: Targets) -> Targets:
         """The targets, or the nearest counts that this table allows."""
@@ -230,19 +243,21 @@ class TableSampler(Sampler):
 
     def _aim(self, classes: Classes, around: Surroundings) -> Aim:
         none = np.zeros(classes.strata.shape, dtype=bool)
-        if len(classes.labels) == 1:
+        if classes.rule and (problem := classes.rule.problem(self.get(self.label_col), classes.labels)):
+            return Aim(classes, Targets(none, classes.strata), none, [f"The rows were passed on unchanged. {problem}"])
+        if len(classes.labels) == 1 and not classes.rule:
             return Aim(classes, Targets(none, classes.strata), none, [SINGLE_CLASS.format(classes.labels[0])])
         exempt = (
             none if around.only_groups is None else none | ~np.isin(classes.groups.hashes, around.only_groups)[:, None]
         )
-        targets = self._targets(replace(classes, exempt=exempt))
+        targets = self.targets_for(replace(classes, exempt=exempt))
         unable, need = self.too_small(classes)
         small = targets.chosen & unable & classes.is_grouped
         warnings = small_groups_warnings(classes, small, need, self.get(self.small_groups))
         if not targets:
             warnings.append(NOTHING_TO_DO)
         if small.any():
-            targets = self._targets(replace(classes, exempt=exempt | unable))
+            targets = self.targets_for(replace(classes, exempt=exempt | unable))
         return Aim(classes, targets, small, warnings)
 
     def _aim_at(self, table: Table, around: Surroundings) -> Aim:
@@ -255,15 +270,18 @@ class TableSampler(Sampler):
         return aim
 
     def _needs(self, classes: Classes, targets: Targets) -> Needs:
-        seeding = targets.classes if self.adds_rows and self.reads_features else []
+        growing = np.flatnonzero((targets.final > classes.strata).any(axis=0)).tolist()
+        seeding = (growing or targets.classes) if self.adds_rows and self.reads_features else []
         return Needs(sorted({*self.classes_read(classes, targets), *seeding}), seeding)
 
     def _needs_for(self, around: Surroundings, census: Census, strata: Ints) -> Needs:
-        classes, targets, *_ = self._aim(Classes.counted(census.labels, strata, census.groups), around)
+        classes = replace(Classes.counted(census.labels, strata, census.groups), rule=census.rule)
+        targets = self._aim(classes, around).targets
         # Before the long scan, so that a user can stop a run that would make far too many rows.
         totals = list(_totals(classes, targets.final).values())
         for label in targets.classes:
             goal = "to be cleaned" if totals[label] is None else f"to become {totals[label]:,}"
+            goal = "to grow" if classes.rule and not self.is_exact else goal
             log.info("Class %r: %s rows, %s", classes.labels[label], f"{classes.counts[label]:,}", goal)
         return self._needs(classes, targets) if targets else Needs()
 
@@ -279,6 +297,7 @@ class TableSampler(Sampler):
             only_categories=self.reads_only_categories,
             sets_weights=self.sets_weights,
             added_columns=self.added_columns,
+            label_kind=self._label_kind,
         )
         if (argument := self.features_argument) != request.features_argument:
             request = replace(request, features_argument=argument, features_col=[self.getOrDefault(argument)])
@@ -295,6 +314,7 @@ class TableSampler(Sampler):
             key_holders=around.key_holders,
             can_be_scaled=self.hasParam("scaling"),
             memo=around.memo or Memo(),
+            fit_rule=self._fit_rule,
         )
         return replace(options, prefers_sparse=self.hasParam("neighbors") and options.scaling in ("none", "auto"))
 

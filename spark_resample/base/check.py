@@ -210,6 +210,33 @@ def column(value: Any) -> str:
     return value
 
 
+def class_column(value: Any) -> str:
+    if len(as_list(value) or ()) > 1:
+        raise UnfitError("a column name (for several labels, use MLSMOTE)")
+    return column(value)
+
+
+def label_columns(value: Any) -> str | list[str]:
+    if not (names := columns(value)):
+        raise UnfitError("a column name or a list of them")
+    return names
+
+
+def relevance_points(value: Any) -> dict[float, float]:
+    points = value.items() if isinstance(value, Mapping) and 2 <= len(value) <= limits.MAX_BINS else ()
+    try:
+        is_value, is_height = number(-limits.MAX_MAGNITUDE, limits.MAX_MAGNITUDE), number(0, 1)
+        found = {is_value(_plain(at)): is_height(_plain(height)) for at, height in points}
+    except UnfitError:
+        found = {}
+    if len(set(found.values())) < 2:
+        raise UnfitError(
+            f"a dict of 2 to {limits.MAX_BINS} values of the label, each with its relevance from 0 to 1, and those not "
+            "all equal, such as {20: 0, 50: 1}"
+        )
+    return dict(sorted(found.items()))
+
+
 def columns(value: Any) -> str | list[str]:
     """A column's name, or a list of them."""
     if isinstance(value, str) and value:

@@ -132,6 +132,10 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
         if self._emits != "all":
             raise ResampleError(f"With emit={self._emits!r}, the model would get only those rows. Leave emit out.")
 
+    def _check_classes(self, taker: str, remedy: str) -> None:
+        if any(request.label_kind != "class" for request in self._column_requests()):
+            raise ResampleError(f"{taker} needs a label of classes, and {self!r} has another kind. {remedy}.")
+
     def _checked_emit(self) -> str:
         emit = self._emits
         if not {"added": self.adds_rows, "removed": self.removes_rows}.get(emit, True):

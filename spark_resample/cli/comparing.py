@@ -78,7 +78,7 @@ def run_comparison(texts: Mapping[str, Any]) -> str:
             model,
             ratios=[scalar(ratio) for ratio in names(flags["ratios"])] if flags["ratios"] else None,
             tolerance=scalar(flags["tolerance"]),
-            label_col=request.label_col,
+            label_col=request.first_label,
             n_folds=scalar(flags["n_folds"]),
             fold_col=flags["fold_col"],
             rolling=flags["rolling"],

@@ -157,7 +157,7 @@ def _is_numeric(name: str, seen: Seen, position: int, roles: Roles) -> bool:
         if position != roles.label:
             log.warning("Column %r holds codes such as %r, so it is not a feature.", name, seen["code"][1])
         return False
-    if words and position == roles.label:
+    if words and position == roles.label and not is_named:
         if words[0][0] <= max(limits.STRAY_ROWS, sum(count for count, _ in seen.values()) // 1000):
             raise ResampleError(
                 f"The label {name!r} holds numbers, but also {words[0][1]!r}, which would be a class of next to no "
@@ -171,9 +171,10 @@ def _is_numeric(name: str, seen: Seen, position: int, roles: Roles) -> bool:
             "the day and the month can't be confused. Write them like 2024-12-31."
         )
     if words:
+        instead = ", or name the columns in --features-col and --categorical-cols" * (position != roles.label)
         raise ResampleError(
             f"Column {name!r} should hold numbers, but has text such as {words[0][1]!r} in {words[0][0]:,} rows. "
-            "Mend them, list the word in --na-values, or name the columns in --features-col and --categorical-cols."
+            f"Mend them or list the word in --na-values{instead}."
         )
     return True
 

@@ -93,7 +93,7 @@ class Shape:
             raise ResampleError(
                 f"{place} is partitioned by {name!r}, which new rows don't take from their seed. They could fall in "
                 "a partition that the input has no rows of, and a dynamic overwrite would replace it. Name that "
-                "column in --fixed-cols or --exclude-cols."
+                "column in --fixed-cols or --exclude-cols, or if it is a label, partition by another."
             )
 
     def whole_doubles(self, place: Location, file_format: str) -> list[str]:

@@ -28,6 +28,8 @@ _BUILT_IN = {
     "kmeans-smote": "KMeansSMOTE",
     "svm-smote": "SVMSMOTE",
     "smoten": "SMOTEN",
+    "smogn": "SMOGN",
+    "mlsmote": "MLSMOTE",
     "random-over": "RandomOverSampler",
     "random-under": "RandomUnderSampler",
     "importance": "ImportanceUnderSampler",
@@ -192,6 +194,11 @@ def _strategy(text: Any) -> Any:
     return scalar(re.sub("not[-_]", "not ", value.lower())) if isinstance(value, str) else value
 
 
+def _relevance(text: Any) -> Any:
+    points = _inline(text)
+    return {scalar(value): scalar(height) for value, height in points.items()} if isinstance(points, dict) else points
+
+
 def _neighbors(text: Any) -> Any:
     value = _inline(text)
     if not isinstance(value, dict):
@@ -255,6 +262,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "estimator": _sklearn_estimator,
     "svm_estimator": _sklearn_estimator,
     "shrinkage": _strategy,
+    "relevance": _relevance,
     "func": _function,
     "kw_args": lambda text: _plain_values(_inline(text)),
 }

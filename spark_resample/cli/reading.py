@@ -120,7 +120,7 @@ def _read_files(place: Location, settings: Settings, requests: Sequence[ColumnRe
         raise ResampleError(f"The name of {place} doesn't tell its format, or it has no files. Give --format.")
     if found != "csv":
         return Input(place, files.read(found), found, footprint)
-    cells, names, separator = read_cells(files, requests[0].label_col)
+    cells, names, separator = read_cells(files, requests[0].first_label)
     roles = _roles(Names(StructType([StructField(name, StringType()) for name in names]), False), requests)
     data, decimal = parse_numbers(cells, names, roles, separator, settings.decimal, settings.na_values)
     return Input(place, data, found, footprint, separator=separator, decimal=decimal)
@@ -146,14 +146,16 @@ def _filtered(data: DataFrame, condition: str) -> DataFrame:
 
 
 def _roles(names: Names, requests: Sequence[ColumnRequest]) -> Roles:
-    label = names.find(requests[0].label_col, "label_col")
-    named, possible, reals, fixed = set(), set(), set(), set()
+    labels = names.find_all(requests[0].label_col, "label_col")
+    # Only a class may be text.
+    label, named = labels[0], set() if requests[0].label_kind == "class" else set(labels)
+    possible, reals, fixed = set(), set(), set()
     keys = {col for request in requests for col in names.find_all(request.id_col, "id_col")}
     keys |= {col for request in requests for col in names.find_all(request.group_cols, "group_cols")}
     provenance = {col for name in PROVENANCE for col in names.matches(name)}
     for request in requests:
         non_features = (request.id_col, request.group_cols, request.categorical_cols)
-        others = {label, *(col for given in non_features for col in names.find_all(given, "categorical_cols"))}
+        others = {*labels, *(col for given in non_features for col in names.find_all(given, "categorical_cols"))}
         others |= set(names.find_all(request.exclude_cols, "exclude_cols"))
         fixed |= set(names.find_all(request.fixed_cols, "fixed_cols")) - others
         named |= (weights := set(names.matches(request.weight_col or "")))

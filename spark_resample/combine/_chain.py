@@ -80,6 +80,8 @@ class Chain(Sampler):
     def _agreed_requests(self, schema: StructType, case_sensitive: bool) -> list[ColumnRequest]:
         """As the steps will run on such a table. A mistake in the last one should not wait for the first to finish."""
         steps, requests, labels = self._steps(), [], set()
+        for step in steps if len(steps) > 1 else ():
+            step._check_classes("A chain of several steps", "Run that one by itself, or in a ResamplingPipeline")
         for step in steps:
             requests.append(replace(agreeing(step, steps, schema)._column_requests()[0], reserved=reserved_by(steps)))
             columns = Columns.resolve(schema, requests[-1], case_sensitive)

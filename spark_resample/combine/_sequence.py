@@ -63,13 +63,14 @@ def reserved_by(steps: Sequence[Sampler]) -> list[str]:
         for request in requests
     )
     scores = [request.features_col for request in requests if request.reads_one_number]
-    return [name for named in (*parts, scores) for names in named for name in listed_names(names)]
+    labels = [request.label_col for request in requests]
+    return [name for named in (*parts, scores, labels) for names in named for name in listed_names(names)]
 
 
 def with_keys_judged(around: Surroundings, rows: DataFrame, steps: Sequence[Sampler], first: Report) -> Surroundings:
     """For the later steps, from the first one's input. After a step, a key repeats or has gaps, and hides."""
     requests, names = [step._column_requests()[0] for step in steps], Names(rows.schema, case_sensitive=False)
-    taken = set(names.find_present([requests[0].label_col, *reserved_by(steps)]))
+    taken = set(names.find_present(reserved_by(steps)))
     has_vector = any(col.is_list for col in names.matches("features"))
     untaken = [] if has_vector else [col for col in names.columns if col not in taken]
 

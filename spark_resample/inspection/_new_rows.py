@@ -154,7 +154,7 @@ def _is_number(col: Col) -> bool:
 
 def _plain_columns(columns: Columns, changed: set[str]) -> list[Col]:
     """The likeliest to determine others come first, and then those that may have changed."""
-    set_by_the_run = {columns.label, columns.id, columns.weight, *columns.provenance.values()}
+    set_by_the_run = {*columns.labels, columns.id, columns.weight, *columns.provenance.values()}
     plain = [col for col in columns.all if isinstance(col.type, _CHECKED_TYPES) and col not in set_by_the_run]
     return sorted(plain, key=lambda col: (_is_number(col), col.name not in changed))
 
@@ -167,7 +167,7 @@ def _samples(
     added = added_rows(report) or {c: rows for c, rows in report.after.items() if rows and rows != report.before[c]}
     if not (added and checked):
         return np.empty((0, len(checked)), dtype=np.int64), np.empty((0, len(checked)), dtype=np.int64)
-    before, after = _hashed(df, columns, checked), _hashed(data, columns, checked)
+    before, after = (_hashed(aliased(rows, columns, report), columns, checked) for rows in (df, data))
     most_real, most_new = (min(rows, _MOST_CELLS // len(checked)) for rows in (_REAL_ROWS, _NEW_ROWS))
     growing = sorted(added, key=lambda name: -added[name])[:_MOST_CLASSES]
     classes = {*growing, *classes_shown(report, _MOST_CLASSES)}
@@ -185,9 +185,7 @@ def _shares(rows: int, sizes: Mapping[Any, int]) -> dict[Any, float]:
 def _hashed(rows: DataFrame, columns: Columns, checked: Sequence[Col]) -> DataFrame:
     cells = ", ".join(f"nvl2({col.alias}, xxhash64({col.alias}), {NULL}L)" for col in checked)
     identity = sql.content_hash([columns.label, *checked])
-    return aliased(rows, columns).selectExpr(
-        f"{identity} hash", f"{columns.label.alias} label", f"array({cells}) hashes"
-    )
+    return rows.selectExpr(f"{identity} hash", f"{columns.label.alias} label", f"array({cells}) hashes")
 
 
 def _collected(sample: DataFrame, most: int, width: int) -> Ints:

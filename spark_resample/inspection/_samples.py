@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from spark_resample._engine.platform.barriers import under_aliases, where_opaque
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.reading.census import Label
+from spark_resample._engine.reading.class_rules import ClassRule, Ranges, rule_in, with_class
 from spark_resample._engine.reading.identifiers import keys_and_codes_among
 from spark_resample._engine.schema import expressions as sql
 from spark_resample._engine.schema.columns import Col, ColumnRequest, Columns, Names
@@ -32,10 +33,17 @@ def classes_shown(report: Report, most: int) -> list[Label]:
     return labels if len(labels) <= most else labels[: most // 2] + labels[-most // 2 :]
 
 
+def rule_of(report: Report) -> ClassRule | None:
+    first = (report.steps or [report])[0]
+    # Any sampler may write any details, so its arguments tell whether these are a rule's.
+    return rule_in(first.details) if first.parameters.keys() & {"relevance", "max_imbalance"} else None
+
+
 def columns_of(df: DataFrame, report: Report) -> Columns:
     """With the run's features; or, if it had none, those that another sampler would take."""
     steps = [step.parameters for step in report.steps or [report]]
     given = next((step for step in steps if "id_col" in step), steps[0])  # a FunctionSampler names only the label
+    rule = rule_of(report)
     request = ColumnRequest(
         given["label_col"],
         report.features if report.features or report.categorical else None,
@@ -44,6 +52,7 @@ def columns_of(df: DataFrame, report: Report) -> Columns:
         weight_col=given.get("weight_col"),
         reweight=given.get("reweight", False),
         group_cols=given.get("group_cols"),
+        label_kind="class" if rule is None else "number" if isinstance(rule, Ranges) else "flags",
     )
     columns = Columns.resolve(df.schema, request, is_case_sensitive(df.sparkSession))
     return columns.carrying(keys_and_codes_among(df, columns.default_features))
@@ -60,18 +69,17 @@ def added_rows(report: Report) -> dict[Label, int]:
     return {label: max(change, 1) for label, change in changes.items() if change > 0 or -change < dropped}
 
 
-def aliased(rows: DataFrame, columns: Columns) -> DataFrame:
-    """The table or its result, which may have further columns, under generated names."""
-    return under_aliases(rows, replace(columns, all=Names(rows.schema, case_sensitive=True).columns), is_filtered=True)
+def aliased(rows: DataFrame, columns: Columns, report: Report) -> DataFrame:
+    """The table or its result, which may have further columns, under generated names and with its classes."""
+    every_column = replace(columns, all=Names(rows.schema, case_sensitive=True).columns)
+    return with_class(under_aliases(rows, every_column, is_filtered=True), columns, rule_of(report))
 
 
 def identified(rows: DataFrame, columns: Columns, features: Sequence[Col], *values: str) -> DataFrame:
-    """These SQL `values` of each row, its ``label``, and a ``hash`` of what a sampler changes."""
-    identity = sql.content_hash([columns.label, *features, *columns.id_parts, *columns.groups])
+    """These SQL `values` of each of the `aliased` rows, its ``label``, and a ``hash`` of what a sampler changes."""
+    identity = sql.content_hash([*columns.labels, *features, *columns.id_parts, *columns.groups])
     # The hash comes last, or Spark would restate it for each subset of the values. See `barriers`.
-    return sql.with_unwrapped(aliased(rows, columns), features).selectExpr(
-        *values, f"{columns.label.alias} label", f"{identity} hash"
-    )
+    return sql.with_unwrapped(rows, features).selectExpr(*values, f"{columns.label.alias} label", f"{identity} hash")
 
 
 def numbers_of(columns: Columns) -> list[str]:

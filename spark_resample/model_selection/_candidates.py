@@ -41,6 +41,8 @@ REWEIGHTED = ", reweighted"  # ends the name of a candidate whose classes keep t
 
 NEW_WEIGHT = "resampling_weight"
 
+_NO_CLASSES = "Score its ResamplingPipeline with a CrossValidator instead, on stratified_folds"
+
 Stages = tuple[Any, ...]
 
 
@@ -65,6 +67,8 @@ class Candidate:
         first = next((at for at, stage in enumerate(stages) if isinstance(stage, Sampler)), 0)
         correction = corrects_prior(estimator), calibration_of(estimator)
         candidate = cls((tuple(stages[:first]),), tuple(stages[first:last]), stages[last], None, *correction)
+        for sampler in candidate.samplers:
+            sampler._check_classes("compare", _NO_CLASSES)
         if candidate.samplers and not isinstance(estimator, ResamplingPipeline):
             raise ResampleError("A stock Pipeline can't hold a sampler. Make it a ResamplingPipeline.")
         return replace(
@@ -102,6 +106,7 @@ class Candidate:
         """A sampler in the place of its samplers, a classifier in that of its classifier, or a whole pipeline."""
         if isinstance(other, Sampler):
             other._check_whole()
+            other._check_classes("compare", _NO_CLASSES)
             other = _with_each_step(_with_each_step(other, self._on_the_same_features), self._on_the_same_weights)
             unshared = (other, *self._rest)
             return replace(self, unshared=unshared, kind=type(other).__name__, is_as_given=False)
@@ -156,7 +161,7 @@ class Candidate:
             is_named = request.names_features or (request.only_categories and request.categorical_cols)
             if is_named or not request.uses_features:
                 return step
-            taken = [request.label_col, *listed_names(request.categorical_cols), *reserved_by([sampler])]
+            taken = [*listed_names(request.categorical_cols), *reserved_by([sampler])]
             inputs = model_inputs([*self._rest, self.classifier], names)
             for col in names.find_present(taken):
                 inputs.pop(col, None)
@@ -201,7 +206,7 @@ def candidates_of(model: Candidate, others: Any, ratios: Sequence[float], column
 def label_of(df: DataFrame, candidates: Sequence[Candidate]) -> str:
     """The samplers' label, else ``label``, else the classifier's; or the column that a stage indexes to make it."""
     named = [
-        request.label_col for one in candidates for sampler in one.samplers for request in sampler._column_requests()
+        request.first_label for one in candidates for sampler in one.samplers for request in sampler._column_requests()
     ]
     if not named and "label" in map(str.lower, df.columns):
         return "label"
@@ -226,7 +231,7 @@ def check_columns(df: DataFrame, candidates: Mapping[str, Candidate], label: str
         )
     for candidate in candidates.values():
         for request in (request for sampler in candidate.samplers for request in sampler._column_requests()):
-            if names.find(_unindexed(request.label_col, candidate), "label_col").name != label:
+            if names.find(_unindexed(request.first_label, candidate), "label_col").name != label:
                 raise ResampleError(f"A sampler has label_col {request.label_col!r}. Give them all the same.")
 
 

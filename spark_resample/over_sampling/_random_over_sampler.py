@@ -1,15 +1,12 @@
 """Random oversampling."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from spark_resample._kernels.rows.draws import draw
 from spark_resample.base import (
     Argument,
-    Batch,
     Classes,
     Context,
     Floats,
@@ -17,20 +14,13 @@ from spark_resample.base import (
     Mask,
     OverSampler,
     PointSet,
-    SampledBuckets,
     Targets,
     UsesFeatures,
     check,
     common,
-    is_missing,
-    normal,
 )
 from spark_resample.errors import ResampleError
-
-
-@dataclass(frozen=True)
-class Blurred(Batch):
-    bandwidth: Floats  # the deviation of each feature's noise
+from spark_resample.over_sampling._noise import Blurred, blurred, noise
 
 
 class RandomOverSampler(UsesFeatures, OverSampler):
@@ -93,38 +83,12 @@ class RandomOverSampler(UsesFeatures, OverSampler):
 
 def _with_bandwidths(context: Context, shrinkages: Floats) -> PointSet[Blurred]:
     context.refuse_long_vectors("shrinkage", "Leave it out of features_col, or use SMOTE.")
-    if not len(noisy := context.continuous_slots):
+    if not len(context.continuous_slots):
         context.warn("No feature is a number that could take noise, so the new rows are exact copies.")
     seeds, dimensions = context.points(), len(context.numeric_slots)
-    sizes, sampled = seeds.strata * context.targets.chosen, context.largest_sample(seeds.shape.bytes)
-    factors = (shrinkages * (4 / ((dimensions + 2) * np.maximum(sizes, 1))) ** (1 / (dimensions + 4))).ravel()
-    context.details["deviations"] = {"sample_rows": sampled, "is_sampled": bool(sizes.max() > sampled)}
-
-    def blurred(part: SampledBuckets) -> Blurred:
-        sample, bandwidth = (
-            part.points.features[part.is_sampled],
-            np.zeros((len(part.sets), part.points.features.shape[1])),
-        )
-        bandwidth[:, noisy] = deviations(sample[:, noisy], part.bucket[part.is_sampled]) * factors[part.sets, None]
-        return Blurred(*part.points.core, bandwidth=bandwidth[part.bucket])[part.is_home]
-
-    parts = context.in_sampled_buckets(
-        seeds, lambda batch: batch.stratum(sizes.shape[1]), sizes.ravel(), sampled, "hands"
-    )
-    return seeds.derive(parts.map(blurred), Blurred(*seeds.shape.empty.core, seeds.shape.empty.features))
+    factors = shrinkages * (4 / ((dimensions + 2) * np.maximum(seeds.strata, 1))) ** (1 / (dimensions + 4))
+    return blurred(context, seeds, context.continuous_slots, factors)
 
 
 def _with_noise(seeds: Blurred, keys: Ints) -> Floats:
-    return seeds.features + normal(keys[:, None], draw(np.arange(seeds.features.shape[1]), 0)) * seeds.bandwidth
-
-
-def deviations(x: Floats, owner: Ints) -> Floats:
-    """By owner, which rises from 0, and by column: those of the cells that aren't missing."""
-    found = np.zeros((owner[-1] + 1, x.shape[1]))
-    for column, values in enumerate(x.T):
-        is_known = ~is_missing(values)
-        values, at = values[is_known], owner[is_known]
-        rows = np.maximum(np.bincount(at, None, len(found)), 1)
-        means = np.bincount(at, values, len(found)) / rows
-        found[:, column] = np.sqrt(np.bincount(at, np.square(values - means[at]), len(found)) / rows)
-    return found
+    return seeds.features + noise(seeds, keys)

@@ -114,7 +114,7 @@ class ResamplingPipeline(Pipeline):
         with ExitStack() as staged:
             early, rows, _ = fit_stages(stages[:first], dataset, staged)
             if calibration:
-                rows, held = calibration.parted(rows, _label_of(stages[first]), *seed_and_key_of(stages, rows))
+                rows, held = calibration.parted(rows, _class_col(stages[first:]), *seed_and_key_of(stages, rows))
             fitted, rows, reports = fit_stages(stages[first:last], rows, staged)
             if corrects:
                 refuse_groups(reports)
@@ -176,9 +176,17 @@ def _sees_label(stage: Any) -> bool:
     )
 
 
+def _class_col(stages: Sequence[Any]) -> str:
+    """That of the first stage which has one."""
+    for stage in filter(_sees_label, stages):
+        if not isinstance(stage, Sampler) or stage._column_requests()[0].label_kind == "class":
+            return _label_of(stage)
+    return _label_of(stages[last_estimator(stages)])
+
+
 def _label_of(stage: Any) -> str:
     if isinstance(stage, Sampler):
-        return stage._column_requests()[0].label_col
+        return stage._column_requests()[0].first_label
     if isinstance(stage, Pipeline):
         return _label_of(next(filter(_sees_label, stage.getStages())))
     return stage.getOrDefault("labelCol") if stage.hasParam("labelCol") else _label_of(stage.getOrDefault("estimator"))

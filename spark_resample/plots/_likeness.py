@@ -18,6 +18,7 @@ from spark_resample._kernels.search.topk import nearest
 from spark_resample.base._report import Report, Result
 from spark_resample.inspection._samples import (
     added_rows,
+    aliased,
     columns_of,
     distinct_sample,
     emit_of,
@@ -75,7 +76,7 @@ def likenesses(df: DataFrame, result: Result) -> Iterator[Likeness]:
     if not added or emit_of(report) == "removed":
         return
     columns = columns_of(df, report)
-    before, after = _shown(df, columns), _shown(result.data, columns)
+    before, after = (_shown(aliased(rows, columns, report), columns) for rows in (df, result.data))
     widths = [_width(before, col) for col in columns.numeric]
     room = max(limits.SAMPLE_BYTES // 16 // (sum(widths) + 8 * len(columns.categorical) + 1), _FEWEST_ROWS)
     for label in sorted(added, key=lambda label: -added[label])[:_CLASSES_SHOWN]:

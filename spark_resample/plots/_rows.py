@@ -20,6 +20,7 @@ from spark_resample.base._inputs import spark_frame
 from spark_resample.base._report import Result
 from spark_resample.errors import ResampleError
 from spark_resample.inspection._samples import (
+    aliased,
     classes_shown,
     columns_of,
     distinct_sample,
@@ -55,7 +56,7 @@ def draw_rows(axes: Any, df: DataFrame, result: Result) -> None:
     columns = columns_of(df, report)
     if not columns.numeric:
         raise ResampleError("A projection needs a numeric feature, and the run had none.")
-    before, after = (_drawable(rows, columns) for rows in (df, spark_frame(result.data)))
+    before, after = (_drawable(aliased(rows, columns, report), columns) for rows in (df, spark_frame(result.data)))
 
     first = before.head()
     width = len(flat_values(first[2:])) if first else 0

@@ -115,7 +115,7 @@ def test_an_integer_measurement_is_no_label(kind):
     ]
     assert ages.value_counts().min() > 50
     for values in (delays, ages):
-        with pytest.raises(ResampleError, match=r"looks like a measurement.* bin this one first"):
+        with pytest.raises(ResampleError, match=r"looks like a measurement.* use SMOGN"):
             planned(kind(), values.value_counts().to_dict())
 
 

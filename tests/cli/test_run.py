@@ -14,7 +14,7 @@ from spark_resample.cli.job import Job
 from spark_resample.cli.main import main
 from spark_resample.cli.methods import methods
 from tests.conftest import ROOT
-from tests.helpers import SAMPLERS, blobs, listed
+from tests.helpers import EVERY_SAMPLER, blobs, listed
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def sampler(*words):
 
 def test_every_sampler_has_a_method_and_a_job_file():
     jobs = [Job.parse(parse_flags(["run", str(path), "--allow-functions"])[1]) for path in ROOT.glob("conf/**/*.yaml")]
-    names = {kind.__name__ for kind in SAMPLERS} | {"FunctionSampler"}
+    names = {kind.__name__ for kind in EVERY_SAMPLER} | {"FunctionSampler"}
     assert (
         {kind.__name__ for kind in methods().values()}
         == names

@@ -6,6 +6,7 @@ from pyspark.ml.classification import NaiveBayes
 from pyspark.ml.tuning import CrossValidator
 from sklearn.model_selection import StratifiedGroupKFold
 
+from benchmarks.real_data import troubles
 from spark_resample import (
     GMeanEvaluator,
     ResampleError,
@@ -14,6 +15,7 @@ from spark_resample import (
     stratified_folds,
     stratified_split,
 )
+from spark_resample._kernels import limits
 from tests.helpers import bag, from_pandas
 
 LABELS = ["ok"] * 500 + ["odd"] * 70 + ["fraud"] * 30 + [None] * 40
@@ -159,3 +161,100 @@ def test_g_mean_is_not_earned_by_silence(spark):
     assert GMeanEvaluator().evaluate(scored.toDF("label", "prediction")) == evaluator.evaluate(scored) == 0.5
     with pytest.raises(ResampleError, match="two or more classes"):
         evaluator.evaluate(scored.where("`is.fraud` = 0"))
+
+
+def folds_of(df, n_folds, **arguments):
+    folded = stratified_folds(df, n_folds, **arguments)
+    return pd.DataFrame(folded.collect(), columns=folded.columns).sort_values("id", ignore_index=True)
+
+
+def labelled(labels):
+    return pd.DataFrame(labels).add_prefix("l").reset_index(names="id")
+
+
+def unevenness(labels, parts, shares):
+    """The mean distance of a label's rows in a part from the part's share of them, as a part of that share."""
+    filled = np.array([labels[parts == part].sum(axis=0) for part in range(len(shares))])
+    return np.abs(filled / np.outer(shares, labels.sum(axis=0)) - 1).mean()
+
+
+@pytest.mark.portable
+def test_each_quantile_of_a_continuous_label_is_shared_exactly(spark, as_if_large):
+    cost = np.append(np.random.default_rng(0).lognormal(0, 2, 600), [np.nan] * 20)
+    df = from_pandas(spark, pd.DataFrame({"id": range(620), "cost": cost}))
+    out = folds_of(df, 3, label_col="cost", n_bins=10)
+    assert len(out) == 620 and (pd.crosstab(pd.qcut(out.cost, 10), out.fold) == 20).all(axis=None)
+    as_if_large()
+    assert folds_of(df.repartitionByRange(4, "cost"), 3, label_col="cost", n_bins=10).equals(out)
+
+
+@pytest.mark.parametrize("common", [0.0, 99.0], ids=["mostly none", "mostly capped"])
+def test_a_value_that_most_rows_have_leaves_the_others_a_bin(spark, common):
+    cost = np.append(np.full(360, common), np.arange(1.0, 41))
+    _, test = stratified_split(from_pandas(spark, pd.DataFrame({"cost": cost})), [3, 1], label_col="cost", n_bins=4)
+    assert sorted(row.cost == common for row in test.collect()) == [False] * 10 + [True] * 90
+
+
+@pytest.mark.parametrize("weights", [[1] * 5, pytest.param([0.8, 0.2], marks=pytest.mark.thorough)], ids=str)
+def test_several_labels_are_shared_as_evenly_as_by_iterative_stratification(spark, weights):
+    from iterstrat.ml_stratifiers import IterativeStratification
+
+    labels, shares = troubles()[1], np.array(weights) / sum(weights)
+    table = labelled(labels)
+    parts = np.full(len(table), -1)
+    split = stratified_split(from_pandas(spark, table), weights, label_col=table.columns[1:], id_col="id")
+    for part, rows in enumerate(split):
+        parts[[row.id for row in rows.select("id").collect()]] = part
+    assert np.abs(np.bincount(parts) - shares * len(table)).max() < 1
+    theirs = []
+    for seed in range(5):
+        shuffled = np.random.default_rng(seed).permutation(labels)
+        theirs.append(
+            unevenness(shuffled, IterativeStratification(shuffled, shares, np.random.RandomState(seed)), shares)
+        )
+    assert unevenness(labels, parts, shares) <= np.median(theirs) + 1e-12
+
+
+@pytest.mark.portable
+def test_a_split_by_several_labels_has_one_answer_and_every_row(spark, as_if_large):
+    rng = np.random.default_rng(0)
+    table = labelled(rng.random((500, 8)) < np.geomspace(0.02, 0.5, 8)).astype({"l0": int, "l1": float})
+    table.loc[:29, "l1"] = np.nan
+    df, names = from_pandas(spark, table), list(table.columns[1:])
+    out = folds_of(df, 4, label_col=names)
+    assert out.id.tolist() == list(range(500)) and out.fold[:30].nunique() == 4
+    assert np.ptp(out[30:].groupby("fold")[names].sum().to_numpy(float), axis=0).max() <= 2
+    as_if_large()
+    assert folds_of(df.repartition(3), 4, label_col=names[::-1]).equals(out)
+
+
+@pytest.mark.parametrize("by", ["labels", pytest.param("bins", marks=pytest.mark.thorough)])
+def test_groups_stay_whole_under_other_labels_too(spark, by):
+    rng = np.random.default_rng(0)
+    labels = rng.random((6000, 4)) < [0.5, 0.1, 0.01, 0.004]
+    table = labelled(labels).assign(customer=rng.integers(600, size=6000), cost=rng.lognormal(size=6000))
+    label = {"label_col": ["l0", "l1", "l2", "l3"]} if by == "labels" else {"label_col": "cost", "n_bins": 5}
+    out = folds_of(from_pandas(spark, table), 3, group_cols="customer", **label)
+    shared = labels if by == "labels" else pd.get_dummies(pd.qcut(table.cost, 5)).to_numpy()
+    assert len(out) == 6000 and out.groupby("customer").fold.nunique().max() == 1
+    assert unevenness(shared, out.fold, [1 / 3] * 3) < 0.02 and np.ptp(np.bincount(out.fold)) < 60
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"label_col": "one", "n_bins": 4}, "'one' is constant"),
+        ({"label_col": ["one", "none"]}, "is constant"),
+        ({"label_col": "x"}, "give a split n_bins"),
+        ({"label_col": ["a", "b"], "n_bins": 4}, "n_bins is for one continuous label"),
+        ({"label_col": "x", "n_bins": 101}, "n_bins must be a whole number from 2"),
+        ({"label_col": ["a", "x"]}, "must be 0 or 1"),
+        ({"label_col": ["a", "b"]}, "in 4 combinations, with 4 labels in all, and the limits for 2 parts are 3 and"),
+    ],
+    ids=str,
+)
+def test_other_labels_that_cant_be_split(spark, arguments, message, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_STRATA", 6)
+    df = spark.range(40).selectExpr("1 one", "false none", "id / 7 x", "id % 2 a", "id % 3 = 0 b")
+    with pytest.raises(ResampleError, match=message):
+        stratified_split(df, [1, 1], **arguments)

@@ -89,6 +89,7 @@ def freeze(folder):
     chain = sr.Chain(steps=[sr.RandomUnderSampler(sampling_strategy={0: 200}, **label), smote])
     assembler = VectorAssembler(inputCols=["amount", "age"], outputCol="features")
     logistic = LogisticRegression(labelCol="is_fraud", maxIter=3)
+    importance = sr.ImportanceUnderSampler(**label)
     aco = {"n_splits": 2, "n_ants": 3, "n_iterations": 2, "pheromone_bounds": (1, 3)}
     saved = {
         "pipeline": sr.ResamplingPipeline(stages=[assembler, chain, logistic]),
@@ -96,6 +97,9 @@ def freeze(folder):
         "evaluator": sr.GMeanEvaluator(labelCol="is_fraud"),
         "calibrating": sr.ResamplingPipeline(stages=[assembler, smote, logistic], correct_prior=True),
         "ensemble": sr.RUSBoostClassifier(estimator=logistic, n_estimators=2, labelCol="is_fraud"),
+        "holding-out": sr.ResamplingPipeline(stages=[assembler, importance, logistic], calibration="sigmoid"),
+        "smogn": sr.SMOGN(label_col="amount", id_col="id", relevance={130: 0, 150: 1}, undersample=True),
+        "mlsmote": sr.MLSMOTE(label_col=["is_fraud", "is_young"], id_col="id", max_imbalance=2),
     }
     assembled = assembler.transform(table(spark))
     saved |= {"calibrated": saved["calibrating"].fit(table(spark)), "ensemble-model": saved["ensemble"].fit(assembled)}

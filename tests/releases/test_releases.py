@@ -11,10 +11,16 @@ import pytest
 from pyspark.ml import PipelineModel
 
 from spark_resample import (
+    LSH,
+    MLSMOTE,
+    SMOGN,
+    SMOTE,
     ACOSampling,
+    Chain,
     Comparison,
     EnsembleModel,
     GMeanEvaluator,
+    RandomUnderSampler,
     Report,
     ResamplingPipeline,
     RUSBoostClassifier,
@@ -118,11 +124,12 @@ def test_a_job_file_runs_to_the_same_report(release, spark, command, tmp_path):
 
 def test_a_saved_pipeline_with_a_chain_fits_and_its_evaluator_scores(release, spark):
     pipeline, table = ResamplingPipeline.load(str(release / "pipeline")), freeze.table(spark)
-    assert repr(pipeline.getStages()[1]) == (
-        "Chain(steps=[RandomUnderSampler(label_col='is_fraud', id_col='id', sampling_strategy={0: 200}), "
-        "SMOTE(k_neighbors=3, new_categories='vote', label_col='is_fraud', id_col='id', sampling_strategy=0.5, "
-        "features_col='*', scaling='none', neighbors=LSH(family='kmeans', target_recall=0.9))])"
-    )
+    label = {"label_col": "is_fraud", "id_col": "id"}
+    earlier_defaults = {"new_categories": "vote", "features_col": "*", "scaling": "none"}
+    smote = SMOTE(k_neighbors=3, sampling_strategy=0.5, neighbors=LSH(target_recall=0.9), **label)
+    smote.setParams(**earlier_defaults if release.name in ("0.1.0", "0.2.0") else {})
+    chain = Chain(steps=[RandomUnderSampler(sampling_strategy={0: 200}, **label), smote])
+    assert repr(pipeline.getStages()[1]) == repr(chain)
     trained_on = pipeline.fit(table).stages[-1].summary.predictions
     assert dict(trained_on.groupBy("is_fraud").count().collect()) == {0: 200, 1: 100}
     scored = table.selectExpr("is_fraud", "double(id < 100 AND is_fraud = 1) prediction")
@@ -155,3 +162,18 @@ def test_a_saved_calibrating_pipeline_and_a_saved_ensemble_fit(release, spark):
     assert 0.03 < np.mean(freeze.risks(model, table)) < 0.08  # of the rows that it was fitted on, a third are frauds
     boosted = RUSBoostClassifier.load(str(release / "ensemble")).fit(model.stages[0].transform(table))
     assert boosted.report.after == {0: 20, 1: 20} and boosted.members[0].getMaxIter() == 3
+
+
+@pytest.mark.parametrize("release", releases_with("holding-out"))
+def test_a_saved_pipeline_that_holds_rows_out_fits(release, spark):
+    pipeline = ResamplingPipeline.load(str(release / "holding-out"))
+    model = pipeline.fit(table := freeze.table(spark))
+    assert model.reports[0].after == {0: 64, 1: 16} and "probability_of_1" in model.transform(table).columns
+
+
+@pytest.mark.parametrize("release", releases_with("smogn"))
+def test_saved_samplers_for_other_labels_run(release, spark):
+    table = freeze.table(spark).selectExpr("*", "age < 50 is_young")
+    amounts = [row.amount for row in SMOGN.load(str(release / "smogn")).fit_resample(table).collect()]
+    assert np.bincount(np.array(amounts) >= 140).tolist() == [200, 200]
+    assert MLSMOTE.load(str(release / "mlsmote")).fit_resample(table).where("is_fraud = 1").count() == 40

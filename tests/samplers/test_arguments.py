@@ -27,7 +27,7 @@ from spark_resample import (
 from spark_resample.base import Argument
 from spark_resample.base._saving import decode, encode
 from spark_resample.base.check import whole
-from tests.helpers import SAMPLERS
+from tests.helpers import EVERY_SAMPLER
 
 COPIERS = {
     "pickle": lambda value: pickle.loads(pickle.dumps(value)),
@@ -36,7 +36,7 @@ COPIERS = {
     "method": lambda sampler: sampler.copy(),
     "clone": clone,
 }
-each_kind = pytest.mark.parametrize("kind", SAMPLERS)
+each_kind = pytest.mark.parametrize("kind", EVERY_SAMPLER)
 each_copier = pytest.mark.parametrize("copier", COPIERS.values(), ids=COPIERS)
 
 
@@ -156,7 +156,7 @@ def test_a_refused_change_leaves_the_sampler_as_it_was():
 @pytest.mark.parametrize(
     ("kind", "name", "remedy"),
     [
-        *((kind, "labelCol", "Use 'label_col'") for kind in [*SAMPLERS, Forwarding, Fixing]),
+        *((kind, "labelCol", "Use 'label_col'") for kind in [*EVERY_SAMPLER, Forwarding, Fixing]),
         (SMOTE, "seed", "Use 'random_state'"),
         (SMOTE, "featuresCol", "Use 'features_col'"),
         (SMOTE, "inputCols", "Use 'features_col'"),
@@ -181,12 +181,14 @@ def test_a_foreign_or_misspelt_name_is_answered_with_ours(kind, name, remedy):
         setattr(sampler, name, 1)
 
 
-@pytest.mark.parametrize("kind", [*SAMPLERS, Chain])
+@pytest.mark.parametrize("kind", [*EVERY_SAMPLER, Chain])
 def test_another_samplers_argument_is_no_attribute_but_a_note_is(kind):
     sampler = Chain(steps=[SMOTE()]) if kind is Chain else kind()
     takes = inspect.signature(kind).parameters
     assert {p.kind for p in takes.values()} == {inspect.Parameter.KEYWORD_ONLY}
-    for name in {name for other in [*SAMPLERS, Chain] for name in inspect.signature(other).parameters} - set(takes):
+    for name in {name for other in [*EVERY_SAMPLER, Chain] for name in inspect.signature(other).parameters} - set(
+        takes
+    ):
         with pytest.raises(AttributeError, match=f"no argument '{name}'"):
             setattr(sampler, name, 1)
     sampler.note = "mine"

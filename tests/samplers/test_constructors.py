@@ -18,10 +18,10 @@ from spark_resample import LSH, SMOTE, TomekLinks
 from spark_resample.base import Argument
 from spark_resample.base.check import whole
 from tests.conftest import ROOT
-from tests.helpers import SAMPLERS
+from tests.helpers import EVERY_SAMPLER
 
 NOT_CALLED = {"Comparison", "EnsembleModel", "Report", "Result", "ResampleError", "ResampleWarning"}
-each_kind = pytest.mark.parametrize("kind", SAMPLERS)
+each_kind = pytest.mark.parametrize("kind", EVERY_SAMPLER)
 
 
 def declared(kind):
@@ -111,7 +111,7 @@ WRONG = {
 def test_mypy_accepts_right_arguments_and_rejects_wrong_ones(tmp_path):
     pytest.importorskip("mypy", reason="only the newest platform has the tools for development")
     right, wrong = [*USERS_CODE.splitlines(), *RIGHT], dict(WRONG)
-    for kind in SAMPLERS:
+    for kind in EVERY_SAMPLER:
         defaults = ", ".join(f"{name}={default!r}" for name, default in declared(kind).items())
         right += [f"{kind.__name__}()", f"{kind.__name__}({defaults})"]
         wrong |= {f"{kind.__name__}(labelCol='y')": "call-arg", f"{kind.__name__}(random_state='1')": "arg-type"}

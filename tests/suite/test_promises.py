@@ -193,7 +193,11 @@ def test_one_answer_when_staged_in_a_path(kind, awkward, as_if_large, monkeypatc
 @pytest.mark.portable
 def test_the_rows_are_the_recorded_ones(kind, check, request):
     """On every platform and in every commit. `make digests` records rows that were meant to change."""
-    found = digest_of(check(kind).first.rows)
+    assert_recorded(kind, check(kind).first.rows, request)
+
+
+def assert_recorded(kind, rows, request):
+    found = digest_of(rows)
     if request.config.getoption("--write-digests"):
         known = json.loads(DIGESTS.read_text()) | {kind.__name__: found}
         DIGESTS.write_text(json.dumps(known, indent=2, sort_keys=True) + "\n")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,9 +26,15 @@ from spark_resample._engine.transport.point_set import PointSet
 from spark_resample._engine.transport.streams import Stream, batch_of
 from spark_resample._kernels.distance.metric import Role
 from spark_resample._kernels.distance.missing import NULL_CELL, NULL_LIST
-from spark_resample._kernels.generation.interpolation import Interpolation, NewRows, PendingRows, Reach, pending_rows
+from spark_resample._kernels.generation.interpolation import (
+    Interpolation,
+    NewRows,
+    PendingRows,
+    Reach,
+    pending_rows,
+)
 from spark_resample._kernels.generation.partners import Partners
-from spark_resample._kernels.rows.arrays import Array, Ints, Mask
+from spark_resample._kernels.rows.arrays import Array, Floats, Ints, Mask
 from spark_resample._kernels.rows.batch import Batch
 
 _FIXED_WIDTH = (T.NumericType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType)
@@ -48,11 +55,12 @@ class Synthesis:
     partner_classes: Collection[int]
     reach: Reach = 1.0
     purpose: str = "lines"  # of the draws; another gives other rows
+    finish: Callable[[Any], Floats] | None = None
 
     @property
     def pending(self) -> Stream[PendingRows]:
-        quota_of = self.quota_of
-        return self.partners.flat_map(lambda partners: pending_rows(partners, quota_of(partners.seeds)))
+        quota_of, neighbors = self.quota_of, self.pairs // len(self.seeds) if self.finish else 0
+        return self.partners.flat_map(lambda partners: pending_rows(partners, quota_of(partners.seeds), neighbors))
 
     def rows(self, ids: NewIds | None) -> DataFrame:
         table, layout, pending, new_rows = self.table, self.table.layout, self.pending, self.count
@@ -61,13 +69,13 @@ class Synthesis:
         if tasks > pending.tasks and new_rows > _ROWS_PER_SHUFFLED_PAIR * self.pairs:
             pending = pending.shuffled(tasks)
         categories = self._categories()
-        batches = _Batches(layout, categories if isinstance(categories, Copy) else None)
+        batches = _Batches(layout, categories if isinstance(categories, Copy) else None, has_points=ids is not None)
         rows = pending.in_tasks(tasks).map(self.interpolation()).frame(batches, batches.schema)
         rows = self._join_partners(self._join_seeds(guarded(table, rows, [self.seeds]), tasks), tasks)
         if ids:
             quota_of = self.quota_of
             listed = self.seeds.stream().numbers(lambda seeds: (seeds.key, quota_of(seeds)), key=int, quota=int)
-            rows = ids.add(rows, "seed", listed, len(self.seeds), new_rows, tasks)
+            rows = ids.add(rows, "point", listed, len(self.seeds), new_rows, tasks)
         if not isinstance(categories, Copy):
             rows = _join_categories(rows, layout, categories)
         values: dict[Col, str | Column] = {
@@ -75,14 +83,14 @@ class Synthesis:
             for f in layout.features
             if f.col not in table.columns.copied
         }
-        values[table.columns.label] = table.census.label_of("cls")
+        values[table.columns.label] = table.census.label_of("cls")  # unless a rule made it, and it is left out
         if self.reach is None:
             return as_new_rows(rows, table, values)
         return as_new_rows(rows, table, values, table.columns.id_sql("partner_"), "step")
 
     @property
     def _lies_between(self) -> bool:
-        return isinstance(self.reach, int | float) and 0 <= self.reach <= 1
+        return isinstance(self.reach, int | float) and 0 <= self.reach <= 1 and self.finish is None
 
     def interpolation(self) -> Interpolation:
         table, layout, binary = self.table, self.table.layout, self.table.features.binary
@@ -90,8 +98,9 @@ class Synthesis:
         votes = table.columns.request.votes or self.reach is None
         numeric = self._moving_slots(votes)
         integral = layout.slots_of(f for f in layout.features if isinstance(f.col.item, T.IntegralType | T.DateType))
+        whole, salt = (numeric | layout.labels) & (integral | binary), table.salt(self.purpose)
         interpolation = Interpolation(
-            numeric, numeric & (integral | binary), self.reach, table.salt(self.purpose), table.binary_sparse, votes
+            numeric, whole, self.reach, salt, table.binary_sparse, votes, finish=self.finish, labels=layout.labels
         )
         if table.imputes:
             spans = [(f.sparsity.span, f.span.stop - 1) for f in layout.features if f.sparsity]
@@ -116,7 +125,7 @@ class Synthesis:
     def only_copies(self) -> bool:
         """Whether every feature is the seed's."""
         table = self.table
-        if table.columns.request.votes or self._moving_slots(votes=False).any():
+        if table.columns.request.votes or self.reach is None or self._moving_slots(votes=False).any():
             return False
         return sum(not len(exceptions) for _, exceptions in table.binary_sparse) == len(table.layout.sparse)
 
@@ -144,7 +153,7 @@ class Synthesis:
 
     def _join_seeds(self, rows: DataFrame, tasks: int) -> DataFrame:
         columns, clamped = self.table.columns, {feature.col for feature in self.table.features.inexact}
-        computed = {columns.label, *columns.provenance.values(), *columns.features} - clamped - columns.copied
+        computed = {*columns.labels, *columns.provenance.values(), *columns.features} - clamped - columns.copied
         if columns.id is not None and not self.table.options.columns.provenance:
             computed.add(columns.id)
         fetched = {col.alias: col for col in columns.all if col not in computed}
@@ -183,10 +192,12 @@ class _Batches:
 
     layout: Layout
     dictionary: Copy[Dictionary] | None
+    has_points: bool  # the keys of the seeds as points, under which their quotas are listed
 
     @property
     def schema(self) -> T.StructType:
-        fields = [T.StructField(name, T.LongType(), False) for name in ("seed", "partner", "cls", "serial")]
+        header = ["point"] * self.has_points + ["seed", "partner", "cls", "serial"]
+        fields = [T.StructField(name, T.LongType(), False) for name in header]
         fields.append(T.StructField("step", T.DoubleType(), False))
         for feature in self.layout.features:
             is_nullable = feature.col.is_vector and feature.col.field.nullable
@@ -200,7 +211,8 @@ class _Batches:
 
     def __call__(self, new: NewRows) -> pa.RecordBatch:
         header = {
-            "seed": new.points.key,
+            **({"point": new.points.key} if self.has_points else {}),
+            "seed": new.seed_keys,
             "partner": new.partner_keys,
             "cls": new.points.label,
             "serial": new.serial,

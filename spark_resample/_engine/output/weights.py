@@ -5,6 +5,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample._engine.reading.census import by_stratum
+from spark_resample._engine.reading.class_rules import with_class
 from spark_resample._engine.reading.table import Table
 from spark_resample._engine.schema import expressions as sql
 from spark_resample._kernels.rows.arrays import Floats, Ints
@@ -24,7 +25,8 @@ def reweighted(table: Table, result: DataFrame, before: Floats, counted: Ints) -
     """`result` is under the user's names, and `counted` has its rows by group and class."""
     columns, aliases = table.columns, [f"c{position}" for position in range(len(result.columns))]
     position = len(aliases) - 1 if columns.weight is None else columns.weight.position
-    rows = result.toDF(*aliases).withColumn("cls", table.census.class_of(F.col(columns.label.alias)))
+    rows = with_class(result.toDF(*aliases), columns, table.census.rule)
+    rows = rows.withColumn("cls", table.census.class_of(F.col(columns.label.alias)))
     if table.is_grouped:
         rows = rows.selectExpr("*", f"{sql.group_hash(columns.groups)} grp")
     are_all_ones = columns.weight is None and not columns.request.sets_weights

@@ -20,13 +20,13 @@ def under_aliases(frame: DataFrame, table: Columns, is_filtered: bool) -> DataFr
     A filter on the label or the id still reaches the file source. The price is that, after a wide filtered input, a
     filter on any other column of the result doesn't.
     """
-    columns, plain = table.all, (table.label, table.id)
+    columns, plain = table.all, (table.labels[0], table.id)
     renamed = frame.toDF(*(col.alias for col in columns))
     if not is_filtered or len(columns) <= _HARMLESS_COLUMNS:
         return renamed
     has_duplicate_names = len({col.name.lower() for col in columns}) < len(columns)
     values = {col: col.alias if has_duplicate_names else sql_column(col.name) for col in columns}
-    unforeseeable = f"hash({values[table.label]}) = 0"
+    unforeseeable = f"hash({values[table.labels[0]]}) = 0"
     texts = {col: value if col in plain else disguised(value, unforeseeable) for col, value in values.items()}
     source = renamed if has_duplicate_names else frame
     if not any(col.field.metadata for col in columns):

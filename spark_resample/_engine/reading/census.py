@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_resample._engine.platform.session import position_in
+from spark_resample._engine.reading.class_rules import ClassRule
 from spark_resample._engine.reading.groups import Groups, check_strata
 from spark_resample._engine.schema import expressions as sql
 from spark_resample._engine.schema.columns import Col, Columns
@@ -22,6 +23,8 @@ from spark_resample._kernels.rows.arrays import Array, Ints
 from spark_resample.errors import ResampleError
 
 Label = int | float | str | bool
+
+IF_CONTINUOUS = "For a continuous label, use SMOGN or relevance_weights, or give a split n_bins."
 
 _TEXT_LENGTH = 64
 
@@ -47,6 +50,7 @@ class Census:
     tasks: int  # of a scan
     groups: Groups
     strata: Ints  # rows by group and class
+    rule: ClassRule | None = None  # that made the classes
 
     @classmethod
     def of(cls, label: Col, parts: Iterable[tuple[Any, RowCount]], tasks: int) -> Census:
@@ -69,6 +73,18 @@ class Census:
     @property
     def total(self) -> RowCount:
         return sum(self.row_counts, self.unlabelled)
+
+    @property
+    def nothing_to_balance(self) -> str | None:
+        """Why not, if that is so."""
+        if self.rule:
+            return self.rule.problem(self.label.name, self.labels)
+        if len(self.labels) > 1:
+            return None
+        return (
+            f"The label {self.label} has a single class, {self.labels[0]!r}, and resampling needs two or more. "
+            "Check label_col and any filter on the table."
+        )
 
     def of_classes(self, classes: Iterable[int]) -> RowCount:
         return sum((self.row_counts[label] for label in classes), RowCount())
@@ -167,7 +183,7 @@ def check_class_count(count: int, label: Col) -> None:
     if count > limits.MAX_CLASSES:
         raise ResampleError(
             f"The label {label} has more than {limits.MAX_CLASSES:,} distinct values, which is the limit "
-            "on classes. Set label_col to the class column, or bin a continuous one first."
+            f"on classes. Set label_col to the class column. {IF_CONTINUOUS}"
         )
 
 
@@ -176,11 +192,11 @@ def _check_labels(values: list[Any], label: Col, has_rows: bool) -> tuple[Label,
     if not has_rows:
         raise ResampleError("The table is empty, so there is nothing to resample. Check its path and filters.")
     if not values:
-        raise ResampleError(f"The label {label} is null in every row. Set label_col to the class column.")
+        raise ResampleError(f"The label {label} is null in every row. Check label_col, or fill the nulls.")
     for value in values:
         if isinstance(value, float | Decimal) and (math.isinf(value) or value % 1):
             raise ResampleError(
                 f"The label {label} holds {value}, which is not a whole number, so it looks continuous. "
-                "Set label_col to the class column, or bin this one first."
+                f"Set label_col to the class column. {IF_CONTINUOUS}"
             )
     return tuple(int(value) if isinstance(value, Decimal) else value for value in values)

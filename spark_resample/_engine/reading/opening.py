@@ -23,6 +23,7 @@ from spark_resample._engine.reading.census import (
     is_missing,
     take_census,
 )
+from spark_resample._engine.reading.class_rules import with_class
 from spark_resample._engine.reading.head import SURELY_LARGE_BYTES, Head, read_head
 from spark_resample._engine.reading.identifiers import keys_and_codes
 from spark_resample._engine.reading.keys import Keys
@@ -68,6 +69,8 @@ def open_table(frame: DataFrame, options: TableOptions, run: Run, needs_for: Nee
     options = replace(options, ids_may_be_null=options.ids_may_be_null or IS_SYNTHETIC in columns.provenance)
     with run.journal.stage("counting the classes"):
         rows, checks_hashes = _working_rows(frame, columns, options.ids_may_be_null, run)
+        rule = options.fit_rule(rows, columns.labels) if options.fit_rule else None
+        rows = with_class(rows, columns, rule)
         layout = find_layout(rows, columns, options.prefers_sparse)
         head = read_head(rows, columns, layout, size := estimated_bytes(frame), run.limits.head_rows)
         if columns.groups and not head.is_whole and (size or math.inf) > SURELY_LARGE_BYTES:
@@ -75,11 +78,10 @@ def open_table(frame: DataFrame, options: TableOptions, run: Run, needs_for: Nee
         census = _census_of(head, columns) if head.is_whole and not columns.groups else take_census(rows, columns)
         # Last, since it may take a scan, and a table that is past a limit must be refused at once.
         left_out = _keys_and_codes(rows, columns, layout, head)
-    if len(census.labels) == 1 and not options.allows_single_class:
-        raise SingleClassError(
-            f"The label {columns.label} has a single class, {census.labels[0]!r}, and resampling needs two or more. "
-            "Check label_col and any filter on the table."
-        )
+    census = replace(census, rule=rule)
+    run.journal.details.update(rule.details if rule else {})
+    if (problem := census.nothing_to_balance) and not options.allows_single_class:
+        raise SingleClassError(problem)
     if left_out:
         columns, head = columns.carrying(left_out), head.without(layout, left_out)
         layout = Layout.of(columns, {feature.col: feature.length for feature in layout.features}, layout.sparse)
@@ -105,7 +107,7 @@ def _working_rows(frame: DataFrame, columns: Columns, ids_may_be_null: bool, run
     if not steps:
         rows = pinned(rows, columns.all, run.staging)
     rows = sql.with_unwrapped(rows, columns.features).selectExpr("*", f"{hashed} hash")
-    checksummed = ["hash"] * checks_hashes + [columns.label.alias]
+    checksummed = ["hash"] * checks_hashes + [col.alias for col in columns.labels]
     if columns.groups:
         rows = rows.selectExpr("*", f"{sql.group_hash(columns.groups)} grp")
         checksummed.append("grp")
@@ -257,7 +259,7 @@ class Reader:
     def _reads_seeds_again(self, survey: Survey, needs: Needs) -> bool:
         columns = self.columns
         is_keyed_by_content = columns.id is None or self.options.ids_may_be_null
-        has_carried = bool(columns.fixed or set(columns.all) - {columns.label, columns.id, *columns.features})
+        has_carried = bool(columns.fixed or set(columns.all) - {*columns.labels, columns.id, *columns.features})
         return bool(needs.seeding) and (
             not set(needs.seeding) <= set(survey.held)
             or any(feature.is_hashed and not feature.is_number for feature in self.layout.features)

@@ -15,6 +15,7 @@ from spark_resample._engine.platform.memo import Memo
 from spark_resample._engine.platform.pinning import unless_changed
 from spark_resample._engine.platform.run import Run
 from spark_resample._engine.reading.census import Census, Label
+from spark_resample._engine.reading.class_rules import FitRule
 from spark_resample._engine.reading.features import doubts, fit_scale
 from spark_resample._engine.reading.groups import Groups
 from spark_resample._engine.reading.keys import Duplicates, Keys
@@ -29,6 +30,7 @@ from spark_resample._engine.transport.streams import Stream, frame_of
 from spark_resample._kernels.distance.encoding import Encoder
 from spark_resample._kernels.distance.metric import Metric, numeric_slots
 from spark_resample._kernels.distance.missing import Imputer
+from spark_resample._kernels.limits import MAX_CLASSES
 from spark_resample._kernels.rows.arrays import Array, Ints, Mask
 from spark_resample._kernels.rows.batch import Batch, in_chunks
 from spark_resample._kernels.rows.draws import salt_of
@@ -50,6 +52,7 @@ class TableOptions:
     key_holders: Sequence[DataFrame] = ()  # other tables, under the user's names, whose keys new rows must not get
     can_be_scaled: bool = True  # whether the user has a `scaling` to set
     memo: Memo = field(default_factory=Memo)
+    fit_rule: FitRule | None = None  # for a label that is no class
 
 
 @dataclass(frozen=True)
@@ -173,9 +176,9 @@ class Table:
     def with_values(self, rows: DataFrame, on: Mapping[str, Ints], **values: Array) -> DataFrame:
         """The rows with a column of each of the `values`, looked up by the columns `on`; null if not listed.
 
-        Without groups there are so few, by one small number, that they go into the plan.
+        A few, by one small number, go into the plan.
         """
-        if self.is_grouped:
+        if self.is_grouped or not all(np.isin(numbers, range(MAX_CLASSES)).all() for numbers in on.values()):
             return rows.join(frame_of(self.run, {**on, **values}).hint("broadcast"), list(on), "left")
         ((number, listed),) = on.items()
         by_name = {name: dict(zip(listed.tolist(), array.tolist(), strict=True)) for name, array in values.items()}

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
+from typing import Literal
 
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import types as T
@@ -21,6 +22,8 @@ from spark_resample.errors import ResampleError, closest
 PROVENANCE = IS_SYNTHETIC, SEED_ID, NEIGHBOR_ID, STEP = "is_synthetic", "seed_id", "neighbor_id", "step_to_neighbor"
 IS_ADDED = "spark_resample_is_added"  # tells this run's new rows from an earlier one's, and never reaches the user
 EVERY_NUMBER = "*"  # as features_col: the default features, with no guess at keys and codes
+
+LabelKind = Literal["class", "number", "flags"]
 
 _LABEL_TYPES = (T.NumericType, T.StringType, T.BooleanType)
 _CATEGORY_TYPES = (*_LABEL_TYPES, T.DateType)
@@ -97,11 +100,20 @@ class Col:
         return f"{self.name!r} ({self.type.simpleString()})"
 
 
+class MadeClass(Col):
+    """The class that a rule gives each row from its labels. It is a working column, and none of the table's."""
+
+    alias = "made_class"
+
+    def __str__(self) -> str:
+        return repr(self.name)
+
+
 @dataclass(frozen=True)
 class ColumnRequest:
     """The column arguments of a sampler, as the user gave them."""
 
-    label_col: str
+    label_col: str | Sequence[str]
     features_col: str | Sequence[str] | None = None
     categorical_cols: str | Sequence[str] | None = None
     id_col: str | Sequence[str] | None = None
@@ -121,6 +133,11 @@ class ColumnRequest:
     only_categories: bool = False
     hashes_weight: bool = True  # whether the weight is part of a row's key
     features_argument: str = "features_col"  # any other names one number, which is then the only feature
+    label_kind: LabelKind = "class"
+
+    @property
+    def first_label(self) -> str:
+        return listed_names(self.label_col)[0]
 
     @property
     def names_features(self) -> bool:
@@ -151,7 +168,7 @@ class ColumnRequest:
 @dataclass(frozen=True)
 class Columns:
     all: tuple[Col, ...]
-    label: Col
+    labels: tuple[Col, ...]  # in the table's order
     id_parts: tuple[Col, ...]
     numeric: tuple[Col, ...]
     categorical: tuple[Col, ...]
@@ -163,6 +180,19 @@ class Columns:
     excluded: tuple[Col, ...] = ()
     default_features: tuple[Col, ...] = ()  # the plain ones that nobody named, and that may be keys or codes
     keys_and_codes: tuple[Col, ...] = ()  # they would have been default features
+
+    @property
+    def label(self) -> Col:
+        """The column of classes."""
+        if self.request.label_kind == "class":
+            return self.labels[0]
+        name = " or ".join(col.name for col in self.labels[:3]) + " or another" * (len(self.labels) > 3)
+        return MadeClass(-1, T.StructField(name, T.StringType()))
+
+    @property
+    def label_slots(self) -> tuple[Col, ...]:
+        """The labels that travel with a point's features, since its class doesn't tell them."""
+        return self.labels if self.request.label_kind != "class" and self.features else ()
 
     @property
     def id(self) -> Col | None:
@@ -186,9 +216,9 @@ class Columns:
 
     @property
     def changing(self) -> list[Col]:
-        """The features that a new row may not take from its seed."""
-        copied = self.copied
-        return [col for col in (self.features if self.request.votes else self.numeric) if col not in copied]
+        """The columns that a new row may not take from its seed, other than its key."""
+        copied, features = self.copied, self.features if self.request.votes else self.numeric
+        return [col for col in (*features, *self.label_slots) if col not in copied]
 
     @property
     def roles(self) -> dict[Col, str]:
@@ -204,7 +234,7 @@ class Columns:
             "group": self.groups,
             "key": self.id_parts,
             "weight": [self.weight],
-            "label": [self.label],
+            "label": self.labels,
         }
         return {col: role for role, cols in parts.items() for col in cols if col and col.name != IS_ADDED}
 
@@ -242,20 +272,36 @@ class Columns:
     @classmethod
     def resolve(cls, schema: T.StructType, request: ColumnRequest, case_sensitive: bool) -> Columns:
         names = Names(schema, case_sensitive)
-        label = names.find(request.label_col, "label_col")
-        if not isinstance(label.type, _LABEL_TYPES):
-            raise ResampleError(f"The label {label} must be an integer, a string or a boolean. Cast it first.")
-        key = tuple(names.find_all(request.id_col, "id_col"))
-        if label in key:
+        labels, key = find_labels(names, request), tuple(names.find_all(request.id_col, "id_col"))
+        for label in (label for label in labels if label in key):
             raise ResampleError(f"{label.name!r} is both id_col and label_col. Leave id_col out.")
         if request.generates_ids and not isinstance(key[-1].type, T.NumericType | T.StringType):
             raise ResampleError(f'new_ids="generate" makes numbers and strings, unlike {key[-1]}. Cast it first.')
         for name in filter(names.matches, request.added_columns):
             raise ResampleError(f"The sampler adds a column {name!r}, but the table has one. Rename it.")
-        provenance, weight = _earlier_provenance(names, request, key), _weight(names, request, [label, *key])
-        groups = _groups(names, request, {label: "label_col", weight: "weight_col"}, key)
-        columns = cls(names.columns, label, key, (), (), provenance, weight, groups, request)
+        provenance, weight = _earlier_provenance(names, request, key), _weight(names, request, [*labels, *key])
+        groups = _groups(names, request, {**dict.fromkeys(labels, "label_col"), weight: "weight_col"}, key)
+        columns = cls(names.columns, labels, key, (), (), provenance, weight, groups, request)
         return _with_features(columns, names) if request.uses_features else columns
+
+
+def find_labels(names: Names, request: ColumnRequest) -> tuple[Col, ...]:
+    labels = tuple(sorted(names.find_all(request.label_col, "label_col"), key=lambda col: col.position))
+    if request.label_kind == "flags" and not 2 <= len(labels) <= limits.MAX_LABELS:
+        raise ResampleError(
+            f"label_col must list from 2 to {limits.MAX_LABELS:,} columns of 0/1 labels here, not {len(labels):,}. "
+            "For one column of classes, use SMOTE."
+        )
+    types, wanted = {
+        "class": (_LABEL_TYPES, "an integer, a string or a boolean"),
+        "number": ((T.NumericType,), "a number"),
+        "flags": ((T.NumericType, T.BooleanType), "0 or 1, or a boolean"),
+    }[request.label_kind]
+    for label in (label for label in labels if not isinstance(label.type, types)):
+        several = "For several labels, make a 0/1 column of each, and give MLSMOTE or a split the list of those."
+        is_several = label.is_vector or isinstance(label.type, T.ArrayType)
+        raise ResampleError(f"The label {label} must be {wanted}. {several if is_several else 'Cast it first.'}")
+    return labels
 
 
 def _with_features(columns: Columns, names: Names) -> Columns:
@@ -268,7 +314,7 @@ def _with_features(columns: Columns, names: Names) -> Columns:
         return replace(columns, numeric=(_one_number(listed[0], columns),))
     named = {*listed, *categorical, *fixed}
     parts = (
-        (columns.label, "the label_col"),
+        *((col, "the label_col") for col in columns.labels),
         (columns.weight, "the weight_col"),
         *((col, "the id_col") for col in columns.id_parts),
         *((col, "in exclude_cols") for col in excluded),
@@ -306,7 +352,7 @@ def _with_features(columns: Columns, names: Names) -> Columns:
 
 def _one_number(col: Col, columns: Columns) -> Col:
     argument = columns.request.features_argument
-    if col in (columns.label, columns.weight, *columns.id_parts):
+    if col in (*columns.labels, columns.weight, *columns.id_parts):
         raise ResampleError(f"{col} is the label, the key or the weight, so it can't be the {argument}. Name another.")
     if not isinstance(col.type, T.NumericType):
         remedy = "Take one of its values, as with vector_to_array(column)[1]" if col.is_list else "Cast it to double"

@@ -42,6 +42,13 @@ def by_number(values: Mapping[int, float], number: str) -> str:
     return f"{kind}(get(array({listed}), int({number})))"
 
 
+def range_of(value: str, starts: Sequence[float], names: Sequence[object] = ()) -> str:
+    """The number of the range that a value is in, or else its name. Each of the rising `starts` begins one."""
+    *lower, highest = names or range(len(starts) + 1)
+    cases = " ".join(f"WHEN {value} < {start!r}D THEN {name}" for start, name in zip(starts, lower, strict=True))
+    return f"CASE {cases} ELSE {highest} END" if starts else str(highest)
+
+
 def argmax(values: str) -> str:
     """The place of an array's highest value, as Spark ML's predictions have it. A tie goes to the first."""
     return f"double(array_position({values}, array_max({values})) - 1)"

@@ -56,6 +56,7 @@ class Feature:
     length: int
     is_categorical: bool
     sparsity: Sparsity | None = None
+    is_label: bool = False  # it travels with the features, but is none
 
     @property
     def width(self) -> int:
@@ -68,8 +69,8 @@ class Feature:
 
     @property
     def can_be_invalid(self) -> bool:
-        """In a plain category, null is just another one."""
-        return self.col.is_list or not self.is_categorical
+        """In a plain category, null is just another one. A row that lacks a label is no point."""
+        return self.col.is_list or not (self.is_categorical or self.is_label)
 
     @property
     def exact_below(self) -> float:
@@ -94,7 +95,7 @@ class Feature:
     @property
     def is_hashed(self) -> bool:
         """A category that no double can hold stands as the hash of its `text`, and is looked up again later."""
-        return not self.can_be_invalid and (not self.is_number or self.exact_below < np.inf)
+        return self.is_categorical and not self.col.is_list and (not self.is_number or self.exact_below < np.inf)
 
     @property
     def text(self) -> str:
@@ -116,7 +117,7 @@ class Feature:
 
     def slots(self, vectors: Collection[str] = ()) -> list[Slot]:
         """`vectors` are the names of the table's vector columns."""
-        role = Role.CATEGORY if self.is_categorical else Role.NUMERIC
+        role = Role.LABEL if self.is_label else Role.CATEGORY if self.is_categorical else Role.NUMERIC
         if not self.col.is_list:
             return [Slot(self.col.name, role, has_own_unit=True)]
         dense = range(self.length) if self.sparsity is None else self.sparsity.marked
@@ -154,6 +155,9 @@ class Layout:
             offset += lengths[col] if sparsity else 0
             features.append(Feature(col, len(slots), lengths.get(col, 1), col in categorical, sparsity))
             slots += features[-1].slots(vectors)
+        for col in columns.label_slots:
+            features.append(Feature(col, len(slots), 1, is_categorical=False, is_label=True))
+            slots += features[-1].slots()
         return cls(tuple(features), tuple(slots), bool(columns.groups))
 
     @cached_property
@@ -254,6 +258,10 @@ class Layout:
     @cached_property
     def _plain(self) -> list[int]:
         return [feature.start for feature in self.features if not feature.col.is_list]
+
+    @cached_property
+    def labels(self) -> Mask:
+        return self.slots_of(feature for feature in self.features if feature.is_label)
 
     @cached_property
     def can_be_missing(self) -> Mask:

@@ -20,9 +20,9 @@ from spark_resample._engine.transport.buckets import in_buckets
 from spark_resample._engine.transport.parts import Part, Scan
 from spark_resample._engine.transport.streams import Stream
 from spark_resample._kernels.rows.arrays import Floats, Ints, Mask, by_value, slices
-from spark_resample._kernels.rows.batch import B, Batch, C, Shape, in_chunks
+from spark_resample._kernels.rows.batch import B, Batch, C, Repeated, Shape, in_chunks
 from spark_resample._kernels.rows.buckets import Bucketed
-from spark_resample._kernels.rows.draws import choice
+from spark_resample._kernels.rows.draws import choice, draw
 from spark_resample._kernels.rows.histogram import Histogram
 from spark_resample._kernels.rows.key_index import BYTES_PER_KEY, KeyIndex
 from spark_resample._kernels.rows.samples import Sample, fractions_for, is_drawn
@@ -185,6 +185,25 @@ class PointSet(Generic[B]):
             return replace(Batch(*points.core), group=points.group * parts + part)[part >= 0]
 
         return replace(self.map(regrouped, at_most), grid=(self.grid[0] * parts, self.grid[1]))
+
+    def repeated(self, parts_of: Callable[[B], Mask], parts: int, at_most: int) -> PointSet[Repeated]:
+        """As `subdivided`, into parts that overlap. The function gives a matrix by point and part.
+
+        A point is repeated for each of its parts, which makes `at_most` in all. Such points can be searched and can
+        seed new rows, but can't be kept, removed or copied.
+        """
+        chunk_bytes = self.run.limits.chunk_bytes
+
+        def copies(points: B) -> Iterator[Repeated]:  # type: ignore[misc]
+            rows, part = np.nonzero(parts_of(points))
+            for some in slices(len(rows), chunk_bytes // int(points.row_bytes.max(initial=1))):
+                copied = Repeated(*points.core, origin=points.key)[rows[some]]
+                key = draw(draw(copied.key, 0), part[some])  # twice, since equal rows have keys that follow each other
+                yield replace(copied, key=key, group=copied.group * parts + part[some])
+
+        like = Repeated(*self.shape.empty.core, origin=self.shape.empty.key)
+        derived = self.derive(self.stream().flat_map(copies), like, at_most)
+        return replace(derived, grid=(self.grid[0] * parts, self.grid[1]))
 
     @cached_property
     def sample(self) -> Sample[B]:

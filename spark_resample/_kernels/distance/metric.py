@@ -23,6 +23,7 @@ class Role(Enum):
     CATEGORY = auto()
     INDICATOR = auto()  # a vector slot that may belong to a one-hot group
     FORM = auto()  # how the row's vector is stored, or whether it is valid; it has no part in distances
+    LABEL = auto()  # nor has this
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,14 @@ class Metric:
         sparse = present(points.sparse) if self.imputer and points.sparse else points.sparse
         space = Space(coordinates, codes, self.penalties[points.label], sparse)
         return space.on_unit_sphere() if self.is_cosine else space
+
+    def between(self, points: Batch, others: Batch) -> Floats:
+        """The distance from each point to the one of the others that is in its place."""
+        ours, theirs = self.space(points), self.space(others)
+        squares = row_sums(np.square(ours.coordinates - theirs.coordinates))
+        if ours.sparse is not None and theirs.sparse is not None:
+            squares += (ours.sparse - theirs.sparse).squared_norms()
+        return np.sqrt(squares + ours.penalty * (ours.codes != theirs.codes).sum(axis=1))
 
     def _scale_into(self, coordinates: Floats, x: Floats) -> None:
         numeric = x if len(self.numeric) == x.shape[1] else x[:, self.numeric]

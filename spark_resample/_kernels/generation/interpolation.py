@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
 from spark_resample._kernels import limits
 from spark_resample._kernels.distance.missing import NULL_LIST, is_missing
-from spark_resample._kernels.generation.partners import Partners
+from spark_resample._kernels.generation.partners import Nearest, Partners
 from spark_resample._kernels.rows.arrays import Floats, Ints, Mask, expand, slices
-from spark_resample._kernels.rows.batch import Batch
+from spark_resample._kernels.rows.batch import B, Batch
 from spark_resample._kernels.rows.draws import draw, uniform
 from spark_resample._kernels.rows.sparse import ENTRY_BYTES, SparseRows
+from spark_resample._kernels.search.neighborhoods import Neighborhoods
 
 # The share of the way to its partner that a new row may go, or a function that gives it for each seed. A negative one
 # leads away from the partner. With None it goes the whole way, to a partner that is no row of the table.
@@ -31,11 +32,11 @@ class PendingRows:
     count: Ints
 
 
-def pending_rows(partners: Partners, quotas: Ints) -> Iterator[PendingRows]:
-    """Pieces of like size, however the quotas differ."""
+def pending_rows(partners: Partners, quotas: Ints, neighbors: int = 0) -> Iterator[PendingRows]:
+    """Pieces of like size, however the quotas differ. Each new row may need a list of so many `neighbors`."""
     ends = np.cumsum(quotas)
     starts = ends - quotas
-    row_bytes = int(partners.seeds.row_bytes.max(initial=1)) + ENTRY_BYTES * partners.most_nonzeros
+    row_bytes = int(partners.seeds.row_bytes.max(initial=1)) + ENTRY_BYTES * partners.most_nonzeros + 16 * neighbors
     rows = max(_PENDING_BYTES // row_bytes, min(_FEWEST_PENDING_ROWS, limits.CHUNK_BYTES // row_bytes))
     for part in slices(int(quotas.sum()), rows):
         seeds = slice(int(np.searchsorted(ends, part.start, "right")), int(np.searchsorted(starts, part.stop)))
@@ -46,9 +47,40 @@ def pending_rows(partners: Partners, quotas: Ints) -> Iterator[PendingRows]:
 @dataclass(frozen=True)
 class NewRows:
     points: Batch  # under their seeds' keys
+    seed_keys: Ints  # of the table's rows, as the next are
     partner_keys: Ints
     serial: Ints  # among its seed's new rows
     step: Floats  # the share of the way to its partner
+
+
+@dataclass(frozen=True)
+class Lines(Generic[B]):
+    """New rows that lie between their seeds and their partners. Each field has an entry for each new row.
+
+    Attributes
+    ----------
+    rows : Batch
+        The new rows, with their seeds' labels, and not yet rounded.
+    hoods : Neighborhoods
+        Each one's seed, in ``queries``, and that seed's neighbours.
+    partners : Batch
+        The neighbour that each heads for, or else its seed.
+    step : array of float
+        The share of the way that it has gone.
+    keys : array of int
+        For its random draws.
+    """
+
+    rows: Batch
+    hoods: Neighborhoods[B, Any]
+    partners: Batch
+    step: Floats
+    keys: Ints
+
+    @property
+    def has_partner(self) -> Mask:
+        """False where the seed has no neighbour, or picked one that isn't within its radius."""
+        return self.partners.key != self.hoods.queries.row_key
 
 
 @dataclass(frozen=True)
@@ -62,6 +94,8 @@ class Interpolation:
     can_be_missing: Mask | None = None  # by slot, if rows with missing cells take part
     sparse_spans: Sequence[tuple[range, int]] = ()  # each sparse feature's slots, and the dense one that shows a null
     bounds: tuple[Floats, Floats] | None = None  # by slot, if a new row needn't lie between two real ones
+    finish: Callable[[Lines], Floats] | None = None  # it gives the new rows' features
+    labels: Mask | bool = False  # the slots that only `finish` changes
 
     def __call__(self, pending: PendingRows) -> NewRows:
         seed, serial = expand(pending.count)
@@ -78,7 +112,7 @@ class Interpolation:
             way = uniform(luck, 1) * (self.reach(seeds)[seed] if callable(self.reach) else self.reach)
         if rows.sparse is not None and ends.sparse is not None:
             rows = replace(rows, sparse=self._between(rows.sparse, ends.sparse, ends.features, way))
-        x, step = rows.features, ends.features
+        x, step = rows.features, ends.features if self.finish is None else ends.features.copy()
         with np.errstate(invalid="ignore", over="ignore"):  # a category or a missing cell may be infinite
             step -= x
         step[:, ~self.numeric] = 0
@@ -86,10 +120,14 @@ class Interpolation:
             step[is_missing(step)] = 0
         step *= way[:, None]
         x += step
+        if self.finish is not None and isinstance(pending.partners, Nearest):
+            way = np.where(ends.key == seeds.row_key[seed], 0, way)
+            finished = self.finish(Lines(rows, pending.partners.hoods[seed], ends, way, luck))
+            np.copyto(x, finished, where=(self.numeric | self.labels) & ~is_missing(x))
         if self.bounds is not None:
-            np.copyto(x, np.clip(x, *self.bounds), where=step != 0)
+            np.copyto(x, np.clip(x, *self.bounds), where=x != seeds.features[seed])
         x[:, self.whole] = np.rint(x[:, self.whole])
-        return NewRows(rows, ends.key, serial, way)
+        return NewRows(rows, seeds.row_key[seed], ends.key, serial, way)
 
     def _between(self, starts: SparseRows, ends: SparseRows, dense_ends: Floats, way: Floats) -> SparseRows:
         step = ends - starts

@@ -40,6 +40,7 @@ class Nearest:
 
     hoods: Neighborhoods
     metric: Metric
+    radius: Callable[[Any], Floats] | None = None  # by seed; so is one that picks a neighbour at that distance or more
 
     @property
     def seeds(self) -> Batch:
@@ -51,19 +52,25 @@ class Nearest:
         return int(sparse.counts[self.hoods.index[self.hoods.found]].max(initial=0)) if sparse else 0
 
     def __getitem__(self, seeds: slice) -> Nearest:
-        return Nearest(self.hoods[seeds], self.metric)
+        return replace(self, hoods=self.hoods[seeds])
 
     def starts(self) -> Batch:
         return vote(self.hoods, self.metric)
 
     def pick(self, seed: Ints, luck: Ints) -> Batch:
-        found = self.hoods.found.sum(axis=1)[seed]
-        index = self.hoods.index[seed, choice(luck, 0, np.maximum(found, 1))]
-        if found.all():
-            return self.hoods.pool[index]
-        pool, seeds = Batch(*self.hoods.pool.core), Batch(*self.seeds.core)
-        ends = Batch.join([pool[index[found > 0]], seeds[seed[found == 0]]])
-        return ends[np.argsort(np.argsort(found == 0, kind="stable"))]
+        hoods = self.hoods
+        picked = choice(luck, 0, np.maximum(hoods.found.sum(axis=1)[seed], 1))
+        index, is_alone = hoods.index[seed, picked], ~hoods.found[seed, picked]
+        if self.radius is not None:
+            is_alone |= np.sqrt(hoods.distance[seed, picked]) >= self.radius(self.seeds)[seed]
+        if not is_alone.any():
+            return _as_rows(hoods.pool)[index]
+        ends = Batch.join([_as_rows(hoods.pool)[index[~is_alone]], _as_rows(self.seeds)[seed[is_alone]]])
+        return ends[np.argsort(np.argsort(is_alone, kind="stable"))]
+
+
+def _as_rows(points: Batch) -> Batch:
+    return replace(Batch(*points.core), key=points.row_key)
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,11 @@ class Batch(Arrays):
         """The five fields above, with which to make a batch of another class."""
         return self.key, self.label, self.group, self.features, self.sparse
 
+    @property
+    def row_key(self) -> Ints:
+        """The key of the table's row. It is the point's own, unless the row is `Repeated`."""
+        return self.key
+
     def without_features(self: C) -> C:
         """The same rows in far less room."""
         return replace(self, features=np.empty((len(self), 0)), sparse=None)
@@ -167,6 +172,17 @@ class Valued(Batch):
     def like(batch: Batch, value: Array) -> Valued:
         """These rows with these values, and without their features."""
         return Valued(*batch.bare().core, value=np.asarray(value, dtype=float))
+
+
+@dataclass(frozen=True)
+class Repeated(Batch):
+    """A batch in which a row of the table may be several points. Each has a key of its own."""
+
+    origin: Ints  # the row's key
+
+    @property
+    def row_key(self) -> Ints:
+        return self.origin
 
 
 @dataclass(frozen=True)

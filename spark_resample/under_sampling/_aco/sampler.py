@@ -150,7 +150,7 @@ class ACORanking(ACOSampling):
         context.add_column("frequency", ranked, lambda batch: -batch.value)
         context.add_column("rank", ranked, lambda batch: batch.rank + 1)
 
-    def _targets(self, classes: Classes) -> Targets:
+    def targets_for(self, classes: Classes) -> Targets:
         is_majority = np.isin(range(len(classes.labels)), classes.named("not minority")) & (classes.valid_strata > 0)
         if not is_majority.any():
             raise ResampleError("No class is larger than the others, so there is no majority to rank.")
