@@ -46,7 +46,7 @@ def test_groups_stay_whole_and_are_shared_as_well_as_by_scikit_learn(spark, grou
     assert len(out) == len(table) and out.groupby("customer").fold.nunique().max() == 1
 
     def worst(folds, labels):
-        return (pd.crosstab(folds, labels, normalize="columns") - 0.25).abs().max(axis=None)
+        return (pd.crosstab(folds, labels, normalize="columns") - 0.25).abs().to_numpy().max()
 
     bound = 0.001
     if groups < 100:
