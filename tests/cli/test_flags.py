@@ -45,6 +45,12 @@ def steps(tmp_path):
             ["KMeansSMOTE(cluster_balance_threshold=0.1, density_exponent='auto')"],
         ),
         ("steps: [{method: random-over, shrinkage: {a: 2}}]", "", ["RandomOverSampler(shrinkage={'a': 2.0})"]),
+        (
+            "steps: [{method: smogn, relevance: {1e3: 0, 2000.5: 1}}]",
+            "--undersample",
+            ["SMOGN(undersample=True, relevance={1000.0: 0.0, 2000.5: 1.0})"],
+        ),
+        ("label_col: [a, b]\nsteps: [mlsmote]", "--label-col b,c", ["MLSMOTE(label_col=['b', 'c'])"]),
         ("features_col: [a]\nsteps: [smote]", "--features-col b,c", ["SMOTE(features_col=['b', 'c'])"]),
     ],
 )
@@ -77,6 +83,7 @@ def test_every_argument_is_a_flag_of_run(steps, method):
         "reweight",
         "replacement",
         "allow_minority",
+        "undersample",
     }:
         # An empty list is refused, or else stored, under the argument's own name.
         try:
