@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -196,7 +198,8 @@ def test_a_value_that_most_rows_have_leaves_the_others_a_bin(spark, common):
 
 
 @pytest.mark.parametrize("weights", [[1] * 5, pytest.param([0.8, 0.2], marks=pytest.mark.thorough)], ids=str)
-def test_several_labels_are_shared_as_evenly_as_by_iterative_stratification(spark, weights):
+def test_several_labels_are_shared_as_evenly_as_by_iterative_stratification(spark, weights, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path, f"{sys.prefix}/peers"])
     from iterstrat.ml_stratifiers import IterativeStratification
 
     labels, shares = troubles()[1], np.array(weights) / sum(weights)
