@@ -14,7 +14,7 @@ from pyspark.ml.util import MLReader, MLWriter
 from pyspark.sql import DataFrame
 
 from spark_resample._engine.platform.memo import Memo
-from spark_resample._engine.platform.session import task_cores
+from spark_resample._engine.platform.session import task_cores, under_a_name
 from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.schema.columns import Names, listed_names
 from spark_resample.base import check
@@ -114,7 +114,8 @@ class ResamplingPipeline(Pipeline):
         with ExitStack() as staged:
             early, rows, _ = fit_stages(stages[:first], dataset, staged)
             if calibration:
-                rows, held = calibration.parted(rows, _class_col(stages[first:]), *seed_and_key_of(stages, rows))
+                parts = calibration.parted(rows, _class_col(stages[first:]), *seed_and_key_of(stages, rows))
+                rows, held = map(under_a_name, parts)
             fitted, rows, reports = fit_stages(stages[first:last], rows, staged)
             if corrects:
                 refuse_groups(reports)
@@ -243,9 +244,11 @@ def fit_stages(
     ]
     succession = Succession(rows, Surroundings(staged, memo=memo))
     steps = [step for stage_steps in steps_by_stage for step in stage_steps]
-    for stage, stage_steps in zip(stages, steps_by_stage, strict=True):
+    for stage, stage_steps, next_steps in zip(stages, steps_by_stage, [*steps_by_stage[1:], []], strict=False):
         for step in stage_steps:
             succession.run(step, steps)
+        if stage_steps and not next_steps:  # Connect can't send an estimator a plan that is nested over 100 deep
+            succession.rows = under_a_name(succession.rows)
         if isinstance(stage, Chain):
             reports.append(Report.of_steps(type(stage).__name__, {}, succession.reports[-len(stage_steps) :]))
         elif stage_steps:

@@ -26,6 +26,7 @@ from spark_resample import (
     ResamplingPipeline,
     class_weights,
     sample_by,
+    stratified_split,
 )
 from spark_resample.pipeline._calibration import Calibration
 from spark_resample.pipeline._weighting import passing_weights
@@ -199,3 +200,14 @@ def test_mistakes(table, assembler, stages, arguments, message):
     with pytest.raises(ResampleError, match=message):
         stages = [assembler, *(make() for make in stages)]
         ResamplingPipeline(stages=stages, **{"calibration": "sigmoid"} | arguments).fit(df)
+
+
+@pytest.mark.serverless
+def test_a_split_a_held_out_part_and_a_sampler_make_no_plan_too_deep_for_connect(table, assembler):
+    for _ in range(8):
+        table = table.withColumn("shop", F.expr("string(id % 3)"))
+    train, _ = stratified_split(table, [4, 1], id_col="id")
+    indexer = StringIndexer(inputCol="shop", outputCol="shop_index")
+    stages = [ImportanceUnderSampler(id_col="id"), indexer, assembler, LogisticRegression(maxIter=2)]
+    model = ResamplingPipeline(stages=stages, calibration="sigmoid").fit(train)
+    assert sorted(model.stages[0].labels) == ["0", "1", "2"] and "probability_of_1" in model.transform(table).columns
