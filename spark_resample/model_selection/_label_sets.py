@@ -32,7 +32,7 @@ def with_parts_by_labels(table: Table, weights: Sequence[float]) -> DataFrame:
             f"{len(weights)} parts are {most:,} and {limits.MAX_LISTED_LABELS:,}. List only the rarer labels in "
             "label_col, since a random split is even enough for the common ones."
         )
-    found = sorted(sets.selectExpr("xxhash64(labels)", "labels", "count").collect())
+    found = sorted(sets.selectExpr("xxhash64(labels)", "labels", "count").limit(count).collect())
     hashes, labels, rows = zip(*found, strict=True)
     counts = stratified(list(map(np.array, labels)), np.array(rows), as_written(weights), table.salt("remainders"))
     set_hash = F.expr(f"if(cls IS NULL, NULL, xxhash64({label_set(table)}))")
