@@ -14,7 +14,7 @@ from pyspark.sql.types import BooleanType, IntegralType, StringType
 
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.reading.census import is_labelled
-from spark_resample._engine.schema.columns import Names
+from spark_resample._engine.schema.names import Names
 from spark_resample._kernels import limits
 from spark_resample.base._inputs import spark_frame
 from spark_resample.base._saving import MetadataWriter

@@ -28,8 +28,9 @@ from spark_resample._engine.reading import class_rules
 from spark_resample._engine.reading.groups import Groups
 from spark_resample._engine.reading.head import Head
 from spark_resample._engine.reading.opening import Needs, Reader, _census_of, no_needs
-from spark_resample._engine.schema.columns import IS_SYNTHETIC, NEIGHBOR_ID, SEED_ID, STEP, Columns
+from spark_resample._engine.schema.columns import IS_SYNTHETIC, NEIGHBOR_ID, SEED_ID, STEP
 from spark_resample._engine.schema.layout import FIRST_HASH, Layout
+from spark_resample._engine.schema.roles import resolve_columns
 from spark_resample._kernels import limits
 from spark_resample._kernels.distance.missing import NULL_CELL
 from spark_resample._kernels.rows.draws import choice, draw
@@ -101,7 +102,7 @@ def open_table(sampler, df, needs_for=no_needs):
     """The whole table is its head, however long it is."""
     options = sampler._options(Surroundings())
     schema = from_arrow_schema(pa.Schema.from_pandas(df, preserve_index=False))
-    columns = Columns.resolve(schema, options.columns, case_sensitive=False)
+    columns = resolve_columns(schema, options.columns, case_sensitive=False)
     labels = df[[col.name for col in columns.labels]]
     assert len(columns.id_parts) == 1 and labels.notna().all(axis=None), "give an id_col, and every row a label"
     rule = options.fit_rule and _fitted(options.fit_rule, labels, columns)

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample._engine.platform.session import is_case_sensitive, position_in
-from spark_resample._engine.schema.columns import Names
+from spark_resample._engine.schema.names import Names
 from spark_resample._engine.schema.quoting import quoted
 from spark_resample.errors import ResampleError
 

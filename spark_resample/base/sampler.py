@@ -132,7 +132,7 @@ class Sampler(HasArguments, MLWritable, MLReadable["Sampler"]):
         if self._emits != "all":
             raise ResampleError(f"With emit={self._emits!r}, the model would get only those rows. Leave emit out.")
 
-    def _check_classes(self, taker: str, remedy: str) -> None:
+    def _refuse_other_labels(self, taker: str, remedy: str) -> None:
         if any(request.label_kind != "class" for request in self._column_requests()):
             raise ResampleError(f"{taker} needs a label of classes, and {self!r} has another kind. {remedy}.")
 

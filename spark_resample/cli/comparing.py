@@ -19,7 +19,8 @@ from pyspark.sql.types import StructType
 from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.reading.opening import Needs
 from spark_resample._engine.reading.table import Table
-from spark_resample._engine.schema.columns import Col, Names, NewColumn, listed_names
+from spark_resample._engine.schema.columns import Col, NewColumn, listed_names
+from spark_resample._engine.schema.names import Names
 from spark_resample._engine.schema.quoting import quoted, sql_column
 from spark_resample._engine.schema.times import as_number
 from spark_resample.base._table_sampler import TableSampler

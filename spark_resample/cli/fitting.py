@@ -12,8 +12,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_resample._engine.schema.columns import NEIGHBOR_ID, SEED_ID, STEP, ColumnRequest, Columns, Names
+from spark_resample._engine.schema.columns import NEIGHBOR_ID, SEED_ID, STEP, ColumnRequest
+from spark_resample._engine.schema.names import Names
 from spark_resample._engine.schema.quoting import quoted, unquoted, words_in
+from spark_resample._engine.schema.roles import resolve_columns
 from spark_resample.cli.folders import Folder
 from spark_resample.cli.lakehouse import describe_delta, read_table
 from spark_resample.cli.locations import Location
@@ -37,7 +39,7 @@ class Shape:
         nulled: set[str] = set()
         altered: set[str] = set()
         for request, adds_rows in steps:
-            columns = Columns.resolve(schema, request, case_sensitive=False)
+            columns = resolve_columns(schema, request, case_sensitive=False)
             schema = T.StructType([*schema.fields, *columns.added])
             nulled |= {field.name for field in columns.added} & {SEED_ID, NEIGHBOR_ID, STEP, *request.added_columns}
             altered |= (

@@ -10,7 +10,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StringType, StructField, StructType
 
 from spark_resample._engine.platform.session import setting
-from spark_resample._engine.schema.columns import IS_SYNTHETIC, PROVENANCE, STEP, ColumnRequest, Names
+from spark_resample._engine.schema.columns import IS_SYNTHETIC, PROVENANCE, STEP, ColumnRequest
+from spark_resample._engine.schema.names import Names
 from spark_resample.cli.addresses import Address
 from spark_resample.cli.csv_dialect import read_cells
 from spark_resample.cli.csv_types import Roles, parse_numbers

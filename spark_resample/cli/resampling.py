@@ -9,7 +9,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_resample._engine.platform.progress import progress
-from spark_resample._engine.schema.columns import Names
+from spark_resample._engine.schema.names import Names
 from spark_resample.base._report import Report
 from spark_resample.base.sampler import Sampler, Surroundings
 from spark_resample.cli.audit import Audit

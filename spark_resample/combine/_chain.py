@@ -12,7 +12,8 @@ from pyspark.sql.types import StructType
 
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.platform.staging import Staging
-from spark_resample._engine.schema.columns import ColumnRequest, Columns
+from spark_resample._engine.schema.columns import ColumnRequest
+from spark_resample._engine.schema.roles import resolve_columns
 from spark_resample.base import Argument
 from spark_resample.base._report import Report
 from spark_resample.base._table_sampler import TableSampler
@@ -81,10 +82,10 @@ class Chain(Sampler):
         """As the steps will run on such a table. A mistake in the last one should not wait for the first to finish."""
         steps, requests, labels = self._steps(), [], set()
         for step in steps if len(steps) > 1 else ():
-            step._check_classes("A chain of several steps", "Run that one by itself, or in a ResamplingPipeline")
+            step._refuse_other_labels("A chain of several steps", "Run that one by itself, or in a ResamplingPipeline")
         for step in steps:
             requests.append(replace(agreeing(step, steps, schema)._column_requests()[0], reserved=reserved_by(steps)))
-            columns = Columns.resolve(schema, requests[-1], case_sensitive)
+            columns = resolve_columns(schema, requests[-1], case_sensitive)
             schema = StructType([*schema.fields, *columns.added])
             labels.add(columns.label.name)
         if len(labels) > 1:
@@ -122,5 +123,5 @@ class Chain(Sampler):
 
 def _with_added(rows: DataFrame, step: Sampler) -> DataFrame:
     """With the columns that the step will add, as yet empty."""
-    added = Columns.resolve(rows.schema, step._column_requests()[0], is_case_sensitive(rows.sparkSession)).added
+    added = resolve_columns(rows.schema, step._column_requests()[0], is_case_sensitive(rows.sparkSession)).added
     return rows.select("*", *(F.lit(None).cast(field.dataType).alias(field.name) for field in added))

@@ -10,7 +10,8 @@ from pyspark.sql.types import StructType
 from spark_resample._engine.output.delivery import Delivery
 from spark_resample._engine.platform.staging import Reuse, Staging
 from spark_resample._engine.reading.identifiers import keys_and_codes_among
-from spark_resample._engine.schema.columns import Names, NewColumn, listed_names
+from spark_resample._engine.schema.columns import NewColumn, listed_names
+from spark_resample._engine.schema.names import Names
 from spark_resample._kernels.rows.arrays import Ints
 from spark_resample.base._report import Report
 from spark_resample.base._table_sampler import TableSampler

@@ -53,7 +53,7 @@ class BalancedBaggingClassifier(Bagging):
         if (sampler := self.get(self.sampler)) is None:
             return
         sampler._check_whole()
-        sampler._check_classes("An ensemble", "Use SMOTE or another sampler for classes")
+        sampler._refuse_other_labels("An ensemble", "Use SMOTE or another sampler for classes")
         if self.get(self.sampling_strategy) != "auto":
             raise ResampleError("With a sampler, the target is the sampler's. Move sampling_strategy to it.")
         for given in (step._arguments() for step in steps_of(sampler)):

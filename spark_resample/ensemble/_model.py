@@ -15,8 +15,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample._engine.platform.session import is_case_sensitive, under_a_name
-from spark_resample._engine.schema.columns import Names
 from spark_resample._engine.schema.expressions import argmax
+from spark_resample._engine.schema.names import Names
 from spark_resample._engine.schema.quoting import quoted
 from spark_resample._kernels.rows.arrays import Floats
 from spark_resample.base._report import Report

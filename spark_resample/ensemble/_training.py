@@ -17,7 +17,8 @@ from spark_resample._engine.reading.census import Census
 from spark_resample._engine.reading.opening import Needs, open_table
 from spark_resample._engine.reading.table import Table, TableOptions
 from spark_resample._engine.schema import expressions as sql
-from spark_resample._engine.schema.columns import Col, ColumnRequest, Names
+from spark_resample._engine.schema.columns import Col, ColumnRequest
+from spark_resample._engine.schema.names import Names
 from spark_resample._engine.schema.quoting import quoted
 from spark_resample._kernels import limits
 from spark_resample._kernels.rows.arrays import Ints

@@ -14,7 +14,9 @@ from spark_resample._engine.reading.census import Label
 from spark_resample._engine.reading.class_rules import ClassRule, Ranges, rule_in, with_class
 from spark_resample._engine.reading.identifiers import keys_and_codes_among
 from spark_resample._engine.schema import expressions as sql
-from spark_resample._engine.schema.columns import Col, ColumnRequest, Columns, Names
+from spark_resample._engine.schema.columns import Col, ColumnRequest, Columns
+from spark_resample._engine.schema.names import Names
+from spark_resample._engine.schema.roles import resolve_columns
 from spark_resample._kernels import limits
 from spark_resample._kernels.rows.arrays import Floats
 from spark_resample._kernels.rows.draws import cutoff_for
@@ -54,7 +56,7 @@ def columns_of(df: DataFrame, report: Report) -> Columns:
         group_cols=given.get("group_cols"),
         label_kind="class" if rule is None else "number" if isinstance(rule, Ranges) else "flags",
     )
-    columns = Columns.resolve(df.schema, request, is_case_sensitive(df.sparkSession))
+    columns = resolve_columns(df.schema, request, is_case_sensitive(df.sparkSession))
     return columns.carrying(keys_and_codes_among(df, columns.default_features))
 
 

@@ -13,7 +13,9 @@ from pyspark.sql import DataFrame
 
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.reading.identifiers import keys_and_codes_among
-from spark_resample._engine.schema.columns import Columns, Names, NewColumn, listed_names
+from spark_resample._engine.schema.columns import NewColumn, listed_names
+from spark_resample._engine.schema.names import Names
+from spark_resample._engine.schema.roles import resolve_columns
 from spark_resample.base.check import as_list
 from spark_resample.base.sampler import Sampler
 from spark_resample.combine._chain import Chain, steps_of
@@ -68,7 +70,7 @@ class Candidate:
         correction = corrects_prior(estimator), calibration_of(estimator)
         candidate = cls((tuple(stages[:first]),), tuple(stages[first:last]), stages[last], None, *correction)
         for sampler in candidate.samplers:
-            sampler._check_classes("compare", _NO_CLASSES)
+            sampler._refuse_other_labels("compare", _NO_CLASSES)
         if candidate.samplers and not isinstance(estimator, ResamplingPipeline):
             raise ResampleError("A stock Pipeline can't hold a sampler. Make it a ResamplingPipeline.")
         return replace(
@@ -106,7 +108,7 @@ class Candidate:
         """A sampler in the place of its samplers, a classifier in that of its classifier, or a whole pipeline."""
         if isinstance(other, Sampler):
             other._check_whole()
-            other._check_classes("compare", _NO_CLASSES)
+            other._refuse_other_labels("compare", _NO_CLASSES)
             other = _with_each_step(_with_each_step(other, self._on_the_same_features), self._on_the_same_weights)
             unshared = (other, *self._rest)
             return replace(self, unshared=unshared, kind=type(other).__name__, is_as_given=False)
@@ -243,7 +245,7 @@ def warn_of_unused(name: str, candidate: Candidate, rows: DataFrame) -> None:
     except ResampleError:  # a stage that names no input may read any column
         return
     requests = [request for request in candidate.samplers[0]._column_requests() if not request.reads_one_number]
-    resolved = [Columns.resolve(rows.schema, request, is_case_sensitive(rows.sparkSession)) for request in requests]
+    resolved = [resolve_columns(rows.schema, request, is_case_sensitive(rows.sparkSession)) for request in requests]
     searched = dict.fromkeys(col for columns in resolved for col in columns.features if col not in inputs)
     unnamed = [col for col in searched if any(col in columns.default_features for columns in resolved)]
     carried = keys_and_codes_among(rows, unnamed)

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.platform.staging import Staging
-from spark_resample._engine.schema.columns import Names
+from spark_resample._engine.schema.names import Names
 from spark_resample._kernels import limits
 from spark_resample.base import check
 from spark_resample.base._inputs import spark_frame

@@ -15,7 +15,8 @@ from spark_resample._engine.platform.session import is_case_sensitive, position_
 from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.reading.table import Table
 from spark_resample._engine.schema import expressions as sql
-from spark_resample._engine.schema.columns import Col, Names
+from spark_resample._engine.schema.columns import Col
+from spark_resample._engine.schema.names import Names
 from spark_resample._kernels import limits
 from spark_resample.errors import ResampleError
 from spark_resample.model_selection._scores import BLOCKS

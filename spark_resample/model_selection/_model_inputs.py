@@ -7,7 +7,8 @@ from typing import Any
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.feature import FeatureHasher, Imputer, ImputerModel, RFormula, RFormulaModel, SQLTransformer
 
-from spark_resample._engine.schema.columns import Col, Names, listed_names
+from spark_resample._engine.schema.columns import Col, listed_names
+from spark_resample._engine.schema.names import Names
 from spark_resample._engine.schema.quoting import words_in
 from spark_resample.errors import ResampleError
 

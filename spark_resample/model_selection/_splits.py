@@ -13,7 +13,9 @@ from spark_resample._engine.platform.staging import Staging
 from spark_resample._engine.reading.class_rules import LabelCounts, Ranges
 from spark_resample._engine.reading.opening import open_table
 from spark_resample._engine.reading.table import Table, TableOptions
-from spark_resample._engine.schema.columns import ColumnRequest, Columns, LabelKind, Names, listed_names
+from spark_resample._engine.schema.columns import ColumnRequest, LabelKind, listed_names
+from spark_resample._engine.schema.names import Names
+from spark_resample._engine.schema.roles import resolve_columns
 from spark_resample._kernels import limits
 from spark_resample.base import check
 from spark_resample.base._inputs import like, spark_frame
@@ -132,7 +134,7 @@ def _options(label_col: object, n_bins: object, group_cols: object, id_col: obje
 
 def _parted(df: DataFrame, weights: Sequence[float], options: TableOptions, are_folds: bool) -> tuple[Table, DataFrame]:
     df, request = spark_frame(df), options.columns
-    groups = Columns.resolve(df.schema, request, is_case_sensitive(df.sparkSession)).groups
+    groups = resolve_columns(df.schema, request, is_case_sensitive(df.sparkSession)).groups
     ungrouped = replace(options, columns=replace(request, group_cols=None))  # they may be far more than a census takes
     table = open_table(df, ungrouped, Run.of(df.sparkSession, Staging("none"), "Classes"))
     rule = table.census.rule

@@ -23,8 +23,8 @@ from pyspark.sql.types import BooleanType
 from spark_resample._engine.output.parts import under_users_names, with_parts
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.platform.staging import Staging
-from spark_resample._engine.schema.columns import Names
 from spark_resample._engine.schema.expressions import argmax
+from spark_resample._engine.schema.names import Names
 from spark_resample._engine.schema.quoting import quoted, sql_column, unquoted
 from spark_resample._kernels import limits
 from spark_resample._kernels.calibration import MOST_LOG_ODDS, Bins, Points, isotonic_points, sigmoid_points

@@ -16,7 +16,8 @@ from pyspark.sql import DataFrame
 from spark_resample._engine.platform.memo import Memo
 from spark_resample._engine.platform.session import task_cores, under_a_name
 from spark_resample._engine.platform.staging import Staging
-from spark_resample._engine.schema.columns import Names, listed_names
+from spark_resample._engine.schema.columns import listed_names
+from spark_resample._engine.schema.names import Names
 from spark_resample.base import check
 from spark_resample.base._report import Report
 from spark_resample.base._saving import MetadataWriter, decode, encode, load_stage, read_metadata

@@ -8,8 +8,10 @@ from pyspark.sql import functions as F
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.reading.class_rules import NO_RARE_RANGE
 from spark_resample._engine.reading.quantiles import box_plot_points, values_of
-from spark_resample._engine.schema.columns import ColumnRequest, Names, find_labels
+from spark_resample._engine.schema.columns import ColumnRequest
+from spark_resample._engine.schema.names import Names
 from spark_resample._engine.schema.quoting import quoted
+from spark_resample._engine.schema.roles import find_labels
 from spark_resample._kernels import limits
 from spark_resample._kernels.relevance import Relevance
 from spark_resample.base import check

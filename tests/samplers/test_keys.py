@@ -6,8 +6,8 @@ import pytest
 from spark_resample import RandomUnderSampler
 from spark_resample._engine.output.key_set import KeySet
 from spark_resample._engine.platform.staging import Staging
-from spark_resample._engine.schema.columns import Names
 from spark_resample._engine.schema.expressions import content_hash, draw_of
+from spark_resample._engine.schema.names import Names
 from spark_resample._kernels.rows.draws import draw, partition_tags, salt_of
 from spark_resample.errors import ResampleError
 from tests.helpers import opened

@@ -17,7 +17,8 @@ from spark_resample._engine.output.new_rows import joined
 from spark_resample._engine.platform.session import is_case_sensitive
 from spark_resample._engine.reading.table import Table
 from spark_resample._engine.schema import expressions as sql
-from spark_resample._engine.schema.columns import Col, Names
+from spark_resample._engine.schema.columns import Col
+from spark_resample._engine.schema.names import Names
 from spark_resample.errors import ResampleError
 
 _PREFIX = "syn-"

@@ -34,6 +34,7 @@ from spark_resample._engine.schema import expressions as sql
 from spark_resample._engine.schema.categories import Dictionary
 from spark_resample._engine.schema.columns import IS_SYNTHETIC, Col, Columns
 from spark_resample._engine.schema.layout import Layout, RaggedError
+from spark_resample._engine.schema.roles import resolve_columns
 from spark_resample._engine.transport.streams import Stream
 from spark_resample._kernels.rows.arrays import Ints, by_value
 from spark_resample._kernels.rows.batch import Batch, in_chunks
@@ -65,7 +66,7 @@ def no_needs(census: Census, strata: Ints) -> Needs:
 
 def open_table(frame: DataFrame, options: TableOptions, run: Run, needs_for: NeedsFor = no_needs) -> Table:
     """`needs_for` is given the census, and the rows by group and class as the sampling strategy sees them."""
-    columns = Columns.resolve(frame.schema, options.columns, is_case_sensitive(run.spark))
+    columns = resolve_columns(frame.schema, options.columns, is_case_sensitive(run.spark))
     options = replace(options, ids_may_be_null=options.ids_may_be_null or IS_SYNTHETIC in columns.provenance)
     with run.journal.stage("counting the classes"):
         rows, checks_hashes = _working_rows(frame, columns, options.ids_may_be_null, run)
