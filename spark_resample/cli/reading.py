@@ -14,6 +14,7 @@ from spark_resample._engine.schema.columns import IS_SYNTHETIC, PROVENANCE, STEP
 from spark_resample._engine.schema.names import Names
 from spark_resample.cli.addresses import Address
 from spark_resample.cli.csv_dialect import read_cells
+from spark_resample.cli.csv_totals import refuse_totals
 from spark_resample.cli.csv_types import Roles, parse_numbers
 from spark_resample.cli.folders import HUDI_LOG, marked_folder
 from spark_resample.cli.job import Settings
@@ -56,7 +57,11 @@ def read_input(spark: SparkSession, settings: Settings, requests: Sequence[Colum
             source = _read_plain_table(place, settings)
         else:
             source = _read_files(place, settings, requests)
-    return replace(source, data=_filtered(source.data, settings.where)) if settings.where else source
+    if settings.where:
+        source = replace(source, data=_filtered(source.data, settings.where))
+    if source.format == "csv" and not place.table and requests[0].label_kind == "number":
+        refuse_totals(source.data, requests[0].first_label)
+    return source
 
 
 def _read_lakehouse(place: Location, file_format: str, settings: Settings) -> Input:

@@ -156,3 +156,23 @@ def test_dates_and_timestamps_can_be_features(spark, tmp_path):
 def test_times_that_are_unclear_are_refused(spark, tmp_path, other, message):
     with pytest.raises(ResampleError, match=message):
         times(spark, tmp_path, "2024-01-01", other)
+
+
+def claims(path, sizes):
+    path.write_text("id,age,size\n" + "".join(f"{at},{20 + at % 7},{size:.2f}\n" for at, size in enumerate(sizes)))
+    return path
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_row_of_totals_is_not_taken_for_a_rare_value(command, refused, tmp_path, sign):
+    sizes = [sign * 1000 / at for at in range(1, 41)]
+    words = "smogn", claims(tmp_path / "in.csv", [*sizes, sum(sizes)]), tmp_path / "out", "--label-col", "SIZE"
+    assert f"'size' is {sum(sizes):.2f} in one row" in refused(*words) and not (tmp_path / "out").exists()
+    command(*words, "--where", "id < 40", "--output-format", "parquet")
+    written = pd.read_parquet(tmp_path / "out")["size"]
+    assert len(written) > 40 and written.abs().max() == 1000
+
+
+def test_two_equal_claims_among_zeros_are_no_totals(spark, tmp_path):
+    settings = Settings(input=str(claims(tmp_path / "in.csv", [0] * 30 + [500, 500])))
+    assert read_input(spark, settings, [ColumnRequest("size", label_kind="number")]).data.count() == 32
