@@ -27,7 +27,9 @@ def workers():
 def on_yarn(package=PACKAGE):
     """A session on this host, with an executor on each worker, to which it sends this package."""
     os.environ["PYSPARK_PYTHON"] = "python3"
-    spark = SparkSession.builder.master("yarn").config("spark.sql.session.timeZone", "America/New_York").getOrCreate()
+    # Without isPython, YARN gets no PySpark if an earlier test started this JVM for a local session.
+    settings = {"spark.yarn.isPython": "true", "spark.sql.session.timeZone": "America/New_York"}
+    spark = SparkSession.builder.master("yarn").config(map=settings).getOrCreate()
     try:
         if package:
             spark.sparkContext.addPyFile(f"file:{package}")
