@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from spark_resample.errors import ResampleError as ResampleError
 from spark_resample.errors import ResampleWarning as ResampleWarning
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from spark_resample._public import *

@@ -1,0 +1,12 @@
+# Remove redundant and borderline majority rows.
+# spark-resample run conf/cleaning/oss.yaml --input IN --output OUT
+version: 1
+input: data/transactions
+output: data/transactions_resampled
+label_col: is_fraud
+id_col: id
+features_col: [amount, age]
+categorical_cols: [country]
+steps:
+  - method: oss
+    n_seeds_S: 200
