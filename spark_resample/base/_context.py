@@ -220,6 +220,8 @@ class Context(Workspace):
         return Quotas.of(seeds, self.to_add if counts is None else counts, weight, self.salt("quotas"))
 
     def _add(self, new: Synthesis | Copies, counts: Ints) -> None:
+        if isinstance(new, Synthesis) and not self._table.layout.features:
+            raise ResampleError("The sampler reads no features, so it can only copy rows. Add the base UsesFeatures.")
         groups, classes = self.classes.strata.shape  # the seeds' groups may be subdivided
         counts = counts.reshape(groups, -1, classes).sum(axis=1)
         if isinstance(new, Synthesis) and new.only_copies:

@@ -52,6 +52,7 @@ def twice(decide):
         (UnderSampler, twice(Context.weigh), "weigh rows only once"),
         (UnderSampler, twice(lambda context, *given: context.add_column("c", *given)), "'c' only once"),
         (OverSampler, methodcaller("copy", weight=lambda batch: batch.key * np.nan), "negative, infinite or NaN"),
+        (OverSampler, lambda context: context.synthesize(context.points(), lambda s, _: s.features), "UsesFeatures"),
     ],
 )
 def test_a_decision_that_would_be_lost_is_refused(kind, algorithm, message):
