@@ -112,7 +112,9 @@ def open_table(sampler, df, needs_for=no_needs):
     run = _DriverRun(None, Staging("none"), Journal(None, type(sampler).__name__), KernelLog(None), sizes)
     census = replace(_census(df, head, columns), rule=rule)
     run.journal.details.update(rule.details if rule else {})
-    table = Reader(run, None, columns, layout, census, head, options).table(needs_for, True)
+    table = Reader(run, None, columns, layout, census, head, options).table(
+        needs_for, checks_hashes=True, is_ordered=True
+    )
     assert not table.excludes and not table.features.inexact, "only SQL sets rows aside, or keeps every digit"
     return table
 

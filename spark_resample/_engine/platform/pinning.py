@@ -58,6 +58,11 @@ def plain_steps(frame: DataFrame) -> set[str] | None:
     return set(steps) or None
 
 
+def has_fixed_order(steps: set[str] | None) -> bool:
+    """Whether a task that is run again gets its rows in the same order. A cache or an RDD may hide a shuffle."""
+    return steps is not None and steps.isdisjoint({"InMemoryRelation", "LogicalRDD"})
+
+
 def is_stored(frame: DataFrame) -> bool:
     """Whether the rows of a plain read depend on nothing but what is stored, unlike ``current_timestamp()``."""
 

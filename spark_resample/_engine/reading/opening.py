@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_resample._engine.platform.barriers import under_aliases, where_opaque
-from spark_resample._engine.platform.pinning import in_tasks, is_stored, pinned, plain_steps
+from spark_resample._engine.platform.pinning import has_fixed_order, in_tasks, is_stored, pinned, plain_steps
 from spark_resample._engine.platform.run import Run
 from spark_resample._engine.platform.session import estimated_bytes, is_case_sensitive
 from spark_resample._engine.reading.census import (
@@ -69,7 +69,8 @@ def open_table(frame: DataFrame, options: TableOptions, run: Run, needs_for: Nee
     columns = resolve_columns(frame.schema, options.columns, is_case_sensitive(run.spark))
     options = replace(options, ids_may_be_null=options.ids_may_be_null or IS_SYNTHETIC in columns.provenance)
     with run.journal.stage("counting the classes"):
-        rows, checks_hashes = _working_rows(frame, columns, options.ids_may_be_null, run)
+        steps = plain_steps(frame)
+        rows, checks_hashes = _working_rows(frame, steps, columns, options.ids_may_be_null, run)
         rule = options.fit_rule(rows, columns.labels) if options.fit_rule else None
         rows = with_class(rows, columns, rule)
         layout = find_layout(rows, columns, options.prefers_sparse)
@@ -87,17 +88,20 @@ def open_table(frame: DataFrame, options: TableOptions, run: Run, needs_for: Nee
         columns, head = columns.carrying(left_out), head.without(layout, left_out)
         layout = Layout.of(columns, {feature.col: feature.length for feature in layout.features}, layout.sparse)
     rows = rows.withColumn("cls", census.class_of(F.col(columns.label.alias)))
-    return Reader(run, rows, columns, layout, census, head, options).table(needs_for, checks_hashes)
+    reader = Reader(run, rows, columns, layout, census, head, options)
+    return reader.table(needs_for, checks_hashes, has_fixed_order(steps))
 
 
-def _working_rows(frame: DataFrame, columns: Columns, ids_may_be_null: bool, run: Run) -> tuple[DataFrame, bool]:
+def _working_rows(
+    frame: DataFrame, steps: set[str] | None, columns: Columns, ids_may_be_null: bool, run: Run
+) -> tuple[DataFrame, bool]:
     """The rows under generated names, with their ``hash``, their part of the ``checksum``, and any ``grp``.
 
     Also whether that follows the hash. For stored rows without an id, it would decode every column twice more, so
     `Table.to_look_up` checks the hashes of only the classes that a result looks up. The files' sizes and times can't
     stand in, since Spark remembers the old ones.
     """
-    hashed, steps = sql.id_or_content_hash(columns, ids_may_be_null), plain_steps(frame)
+    hashed = sql.id_or_content_hash(columns, ids_may_be_null)
     has_ids = columns.id is not None and not ids_may_be_null
     is_local = "LocalRelation" in (steps or ())
     checks_hashes = has_ids or not steps or is_local or not is_stored(frame)
@@ -142,7 +146,7 @@ class Reader:
     head: Head
     options: TableOptions
 
-    def table(self, needs_for: NeedsFor, checks_hashes: bool) -> Table:
+    def table(self, needs_for: NeedsFor, checks_hashes: bool, is_ordered: bool) -> Table:
         run, census, options, strata = self.run, self.census, self.options, self.census.strata
         if options.handle_invalid == "skip":
             with run.journal.stage("checking the features"):
@@ -154,7 +158,7 @@ class Reader:
             features = self._read(needs if self.layout.features else Needs())
         _handle_invalid_rows(features, options.handle_invalid, run)
         keys = Keys(run, self.columns, census, options.ids_may_be_null, features.held_hashes, checks_hashes)
-        return Table(run, options, self.columns, self.layout, census, features, keys, self.rows)
+        return Table(run, options, self.columns, self.layout, census, features, keys, self.rows, is_ordered)
 
     def _read(self, needs: Needs, may_hold: bool = True, has_missing: bool = False) -> Features:
         layout, counts, everyone = self.layout, self.census.counts, range(len(self.census.labels))

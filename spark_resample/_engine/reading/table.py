@@ -93,6 +93,7 @@ class Table:
     features: Features
     keys: Keys
     every_row: DataFrame  # also those that handle_invalid="skip" drops
+    is_ordered: bool  # whether each of its partitions has the same order whenever it is computed
 
     @property
     def journal(self) -> Journal:
@@ -301,13 +302,14 @@ class Table:
         )
 
     def _read(self, scan: Scan) -> Stream[Batch]:
-        if scan.needs_keys or self.keys.are_known(scan.classes):
-            rows = self.keyed(scan.classes)
-        else:
-            rows = self.keys.add(self.rows_of(scan.classes), Duplicates())
+        is_keyed = scan.needs_keys or self.keys.are_known(scan.classes)
+        duplicates = self.find_keys(scan.classes) if is_keyed else Duplicates()
+        rows = self.keys.add(self.rows_of(scan.classes), duplicates)
         if scan.fractions is not None:
             rows = rows.where(is_drawn_sql("key", scan.fractions))
         layout, rows = self.layout, rows.selectExpr("key", "cls", *self.layout.encoded)
+        if duplicates.crowded or not self.is_ordered:  # a task that is run again must make the same batches
+            rows = rows.sortWithinPartitions("key")
         pieces = Stream.over(self.run, rows, self.census.tasks, layout.encoded_bytes, layout.pieces)
         blocks = self.groups.numbering(pieces.map(layout.points_of))
         valid = blocks if self.imputes else blocks.map(layout.valid_points)

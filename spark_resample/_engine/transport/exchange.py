@@ -80,7 +80,8 @@ class Exchange:
         return self._shuffled(sent).mapInPandas(checking_workers(work_on_shards), _SCHEMA)
 
     def _shuffled(self, sent: DataFrame) -> DataFrame:
-        return sent.repartition(len(self._tags), "tag")
+        # Packets arrive in any order, and a task that is run again must make of them what it made before.
+        return sent.repartition(len(self._tags), "tag").sortWithinPartitions(*_SCHEMA.names)
 
     def _batch(self, parcel: Parcel) -> pa.RecordBatch:
         firsts, packets = pack(parcel.rows, parcel.shards)

@@ -2,6 +2,9 @@
 
 Maps on a stream are fused, and run when the stream turns into rows or is collected. The functions given
 may be pickled, so they must not close over a DataFrame, and over a large array only through a `Copy`.
+
+A task that is run again must make the same items in the same order, since other tasks may have used the first ones.
+So whatever comes out of a shuffle is sorted before it is read.
 """
 
 from __future__ import annotations
@@ -36,6 +39,7 @@ Reader = Callable[[Iterable[pa.RecordBatch]], Iterable[T]]
 
 _PICKLED = StructType([StructField("item", BinaryType())])
 _CHECKS_SCHEMAS = "spark.sql.execution.arrow.pyspark.validateSchema.enabled"
+_IDS_OF_A_TASK = 1 << 33  # that `monotonically_increasing_id` sets aside for each
 _MOST_FOLDED = 64  # results that one task, or the driver, folds into one
 
 
@@ -134,10 +138,7 @@ class Stream(Generic[T]):
 
     def shuffled(self, tasks: int) -> Stream[T]:
         """Deal the items that are in tasks out again, to so many."""
-        dealt = (
-            b if b.source is None else _unpickled(self._pickled(b).repartition(tasks), tasks) for b in self.branches
-        )
-        return Stream(self.run, tuple(dealt))
+        return Stream(self.run, tuple(b if b.source is None else self._dealt(tasks, b) for b in self.branches))
 
     def kept(self, size: int) -> Stream[T]:
         """The same items, computed now and not again if there is a place for so many bytes."""
@@ -199,15 +200,21 @@ class Stream(Generic[T]):
         at_once = min(max(self.run.copy_bytes // item_bytes, 2), _MOST_FOLDED)
         stream = self.pipe(folded)
         while stream.tasks > at_once and not stream.is_local:
-            tags = partition_tags(-(-stream.tasks // at_once))
-            tag = F.expr(f"array({', '.join(map(str, tags))})[spark_partition_id() % {len(tags)}]")
-            rows = self._pickled(*stream.branches).withColumn("tag", tag).repartition(len(tags), "tag")
-            stream = replace(stream, branches=(_unpickled(rows, len(tags)),)).pipe(folded)
+            dealt = self._dealt(-(-stream.tasks // at_once), *stream.branches)
+            stream = replace(stream, branches=(dealt,)).pipe(folded)
         return stream.collect()
 
     def reduce(self, combine: Callable[[T, T], T], item_bytes: int = limits.MIB) -> T:
         """The items, combined in any order into one."""
         return functools.reduce(combine, self.fold(combine, item_bytes))
+
+    def _dealt(self, tasks: int, *branches: Branch[T]) -> Branch[T]:
+        """In turn, by their place in their task. Spark's round robin goes by their bytes, which a retry may change."""
+        stride = max(tasks // sum(branch.tasks for branch in branches), 1)
+        turn = f"spark_partition_id() * {stride}L + monotonically_increasing_id() % {_IDS_OF_A_TASK}L"
+        tag = F.expr(f"array({', '.join(map(str, partition_tags(tasks)))})[int(({turn}) % {tasks})]")
+        rows = self._pickled(*branches).withColumn("tag", tag).repartition(tasks, "tag")
+        return _unpickled(rows.sortWithinPartitions("item"), tasks)
 
     def _pickled(self, *branches: Branch[T]) -> DataFrame:
         return Stream(self.run, branches).frame(_as_batch, _PICKLED)
