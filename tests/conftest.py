@@ -117,7 +117,6 @@ def spark(request, platform, tmp_path_factory):
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     settings = {
         "spark.driver.memory": "3g",
-        "spark.local.dir": str(tmp_path_factory.mktemp("local")),
         "spark.python.daemon.module": "tests.lean_daemon",
         "spark.python.unix.domain.socket.enabled": "true",  # from Spark 4.1; over TCP, each task waits for an ACK
         "spark.sql.codegen.cache.maxEntries": "2000",

@@ -12,12 +12,12 @@ from tests.servers import JAVA_OPTIONS
 pytestmark = pytest.mark.cluster
 
 
-def submit(job, marks):
+def submit(job, marks, master="local-cluster[2,1,1024]"):
     scripts = Path(sys.executable).parent
     words = [
         scripts / "spark-submit",
         "--master",
-        "local-cluster[2,1,1024]",
+        master,
         "--conf",
         "spark.sql.shuffle.partitions=4",
         "--conf",
@@ -58,3 +58,15 @@ def test_a_disk_that_the_executors_do_not_share_is_refused_before_the_run(tmp_pa
     assert "isn't the same place on every machine" in found["staging"]
     assert (found["own"], found["shared"]) == ("status 2", 90) and "Writing /proc" not in ended.stdout + ended.stderr
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["shared"]
+
+
+@pytest.mark.portable  # Spark 3.5 would write other rows, where 4.2 would abort
+def test_lost_shuffle_files_leave_the_rows_of_a_calm_run(platform, tmp_path):
+    if platform == "connect":
+        pytest.skip("The job starts a classic session of its own.")
+    submit("lossy_job.py", tmp_path, master="local[2]")
+    digests = json.loads((tmp_path / "digests.json").read_text())
+    for name in ("Shifted", "SMOTE"):
+        calm, disturbed = digests[name]
+        assert (tmp_path / name / "lost-1").exists()
+        assert disturbed == calm and calm[0] == 805_700
